@@ -1,0 +1,53 @@
+"""The clip: what every reader yields, and what training, building and evaluating consume."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from hoi_data.video import Video, open_video
+
+
+@dataclass(frozen=True, kw_only=True)
+class Clip:
+    """A stretch of video with its narration and labels."""
+
+    id: str
+    video: Path
+    """A video file, a folder of frames, or a folder of numbered chunks."""
+    text: str = ""
+    verbs: tuple[str, ...] = ()
+    nouns: tuple[str, ...] = ()
+    verb_class: int | None = None
+    noun_class: int | None = None
+    group: str = ""
+    """Hard negatives come from the same group. Empty means the same video."""
+    start: float | None = None
+    end: float | None = None
+    fps: float | None = None
+    """The rate of a folder of frames, which has none of its own."""
+    cues: Path | None = None
+    extra: dict[str, Any] = field(default_factory=dict, hash=False)
+    """Other columns of the manifest."""
+    origin: str = field(default="", compare=False)
+    """The file and line that the clip came from, for error messages."""
+
+    @property
+    def verb(self) -> str:
+        """The main verb, or an empty string."""
+        return self.verbs[0] if self.verbs else ""
+
+    @property
+    def noun(self) -> str:
+        """The main noun, or an empty string."""
+        return self.nouns[0] if self.nouns else ""
+
+    def open(self, *, decoder: str = "pyav") -> Video:
+        """The whole video that the clip is part of."""
+        return open_video(self.video, fps=self.fps, decoder=decoder)
+
+    def read_frames(self, *, count: int, decoder: str = "pyav") -> Tensor:
+        """The middle frames of `count` equal segments of the clip: uint8 [count, H, W, 3]."""
+        video = self.open(decoder=decoder)
+        return video.read(video.sample(count, self.start, self.end))

@@ -1,0 +1,155 @@
+"""Cue files: where the hands and objects are, on some frames of a video."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from hoi_data.errors import InputError
+from hoi_data.files import StrPath, read_json, relative_path, write_json
+from hoi_data.images import read_mask
+from hoi_data.tables import column_name
+
+Box = tuple[float, float, float, float]
+"""Left, top, right and bottom, in pixels."""
+
+KEYS = ("frame", "hands", "objects", "hand_mask", "object_mask")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cue:
+    """What is known of one frame, counted from 0 in the video. The first object is acted on."""
+
+    frame: int
+    hands: tuple[Box, ...] = ()
+    objects: tuple[Box, ...] = ()
+    hand_mask: Path | None = None
+    object_mask: Path | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cues:
+    """A video's cues in frame order, and the width and height that their coordinates refer to."""
+
+    size: tuple[float, float]
+    frames: tuple[Cue, ...]
+
+    def boxes(
+        self, frames: Sequence[int], *, max_gap: int, hands: int, objects: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Boxes from the entry nearest to each of T frames, if it is within `max_gap` frames.
+
+        Returns float32 [T, hands, 4] and [T, objects, 4]: corners as fractions of the frame, and
+        zeros where there is no box. A mask stands in for boxes that an entry lacks.
+        """
+        hand_boxes = np.zeros((len(frames), hands, 4), np.float32)
+        object_boxes = np.zeros((len(frames), objects, 4), np.float32)
+        for t, frame in enumerate(frames):
+            cue = min(self.frames, key=lambda cue: abs(cue.frame - frame), default=None)
+            if cue and abs(cue.frame - frame) <= max_gap:
+                self._fill(hand_boxes[t], cue.hands, cue.hand_mask)
+                self._fill(object_boxes[t], cue.objects, cue.object_mask)
+        return hand_boxes, object_boxes
+
+    def _fill(self, slots: np.ndarray, boxes: Sequence[Box], mask_path: Path | None) -> None:
+        size = self.size
+        if not boxes and mask_path:
+            mask = read_mask(mask_path)
+            boxes, size = [bounding_box(mask)], mask.shape[::-1]
+        for slot, box in zip(slots, boxes, strict=False):
+            slot[:] = np.clip(np.divide(box, size * 2), 0, 1)
+
+
+def bounding_box(mask: np.ndarray) -> Box:
+    """The box around a bool [H, W] mask; all zeros if the mask is empty."""
+    left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
+    return (left, top, left + width, top + height)
+
+
+def read_cues(path: StrPath) -> Cues:
+    """Read and check a cue file. Its masks are not opened."""
+    path = Path(path)
+    record = _fields(read_json(path), str(path))
+    size, entries = record.get("size"), record.get("frames")
+    if not (_are_numbers(size, 2) and min(record["size"]) > 0):
+        raise InputError(f"{path}: size is {size!r:.60}. Write [width, height] in pixels.")
+    if not isinstance(entries, list):
+        raise InputError(f"{path}: has no list of frames. Add `frames`.")
+    cues: dict[int, Cue] = {}
+    for position, entry in enumerate(entries):
+        cue = _cue(entry, path, position)
+        if cues.setdefault(cue.frame, cue) != cue:
+            raise InputError(f"{path}, frame {cue.frame}: has two entries. Merge them.")
+    return Cues(size=tuple(record["size"]), frames=tuple(cues[frame] for frame in sorted(cues)))
+
+
+def write_cues(path: StrPath, cues: Cues) -> None:
+    path = Path(path)
+    entries = [
+        {
+            key: relative_path(value, path.parent) if isinstance(value, Path) else value
+            for key, value in vars(cue).items()
+            if value not in (None, ())
+        }
+        for cue in cues.frames
+    ]
+    write_json(path, {"size": cues.size, "frames": entries}, indent=None)
+
+
+def _cue(entry: Any, path: Path, position: int) -> Cue:
+    where = f"{path}, entry {position}"
+    entry = _fields(entry, where)
+    frame = entry.get("frame")
+    if not (_are_numbers([frame], 1) and frame >= 0 and frame == int(frame)):
+        raise InputError(f"{where}: frame is {frame!r:.60}. Write a whole number from 0.")
+    where = f"{path}, frame {int(frame)}"
+    for key in entry.keys() - set(KEYS):
+        # Keys of the user's own are welcome, but a slip such as "hand" would lose the boxes.
+        if (meant := get_close_matches(key, KEYS, 1, 0.85)) and meant[0] not in entry:
+            raise InputError(f"{where}: has the unknown key {key!r}. Did you mean {meant[0]!r}?")
+    return Cue(
+        frame=int(frame),
+        hands=_boxes(entry.get("hands") or [], f"{where}, hands"),
+        objects=_boxes(entry.get("objects") or [], f"{where}, objects"),
+        hand_mask=_mask(entry.get("hand_mask"), path, where),
+        object_mask=_mask(entry.get("object_mask"), path, where),
+    )
+
+
+def _fields(value: Any, where: str) -> Any:
+    if not isinstance(value, dict):
+        raise InputError(f"{where}: is not a JSON object. See the cue file format in docs/data.md.")
+    return {column_name(key): item for key, item in value.items()}
+
+
+def _boxes(boxes: Any, where: str) -> tuple[Box, ...]:
+    for box in boxes if isinstance(boxes, list) else [boxes]:
+        if not _are_numbers(box, 4):
+            raise InputError(
+                f"{where}: {box!r:.60} is not four finite numbers. "
+                "Write a list of boxes, each [left, top, right, bottom]."
+            )
+        if box[2] < box[0] or box[3] < box[1]:
+            raise InputError(
+                f"{where}: the box {box} is inverted. Write [left, top, right, bottom]."
+            )
+    return tuple(tuple(box) for box in boxes if box[2] > box[0] and box[3] > box[1])
+
+
+def _mask(value: Any, path: Path, where: str) -> Path | None:
+    if value and not isinstance(value, str):
+        raise InputError(f"{where}: a mask is {value!r:.60}. Give the path of a PNG file.")
+    return path.parent / value.replace("\\", "/") if value else None
+
+
+def _are_numbers(value: Any, count: int) -> bool:
+    return (
+        isinstance(value, list)
+        and len(value) == count
+        and all(type(x) in (int, float) and abs(x) < 1e9 and math.isfinite(x) for x in value)
+    )

@@ -1,0 +1,120 @@
+"""The clip manifest: CSV, TSV or JSON Lines, one clip a row."""
+
+import csv
+import io
+import json
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from hoi_data.clips import Clip
+from hoi_data.errors import InputError
+from hoi_data.files import StrPath, relative_path, write_text
+from hoi_data.tables import Row, read_rows
+
+COLUMNS = (
+    *("id", "video", "text", "verb", "noun", "verbs", "nouns", "verb_class", "noun_class"),
+    *("group", "start", "end", "cues"),
+)
+
+
+def read_manifest(path: StrPath) -> list[Clip]:
+    """The clips of a manifest. Videos and cue files are not opened."""
+    path = Path(path)
+    clips = [_clip(row, path.parent) for row in read_rows(path, required=["video"])]
+    if not clips:
+        raise InputError(f"{path}: has no clips. Add a row for each below the header.")
+    return _with_unique_ids(clips)
+
+
+def write_manifest(path: StrPath, clips: Iterable[Clip]) -> None:
+    """Write clips with paths relative to `path`, in the form that its suffix names."""
+    path = Path(path)
+    records = [_record(clip, path.parent) for clip in clips]
+    text = io.StringIO()
+    if path.suffix.lower() == ".jsonl":
+        text.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+    else:
+        used = dict.fromkeys(["id", "video", *(key for record in records for key in record)])
+        columns = [c for c in COLUMNS if c in used] + [c for c in used if c not in COLUMNS]
+        delimiter = "\t" if path.suffix.lower() == ".tsv" else ","
+        writer = csv.DictWriter(text, columns, delimiter=delimiter, lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(records)
+    write_text(path, text.getvalue())
+
+
+def _clip(row: Row, folder: Path) -> Clip:
+    video = _path(row, "video", folder)
+    if video is None:
+        raise InputError(f"{row.where}: video is empty. Name a video file or a folder of frames.")
+    start, end = row.seconds("start"), row.seconds("end")
+    if end is not None and end <= (start or 0):
+        raise InputError(f"{row.where}: ends at {end:g} s, not after its start. Correct the times.")
+    # Only a folder needs a rate. For a file, a column of this name is the user's own.
+    fps = row.number("fps") if row.cells.get("fps") and video.is_dir() else None
+    if fps is not None and fps <= 0:
+        raise InputError(f"{row.where}: fps is {fps:g}. Give the frames a second, such as 30.")
+    return Clip(
+        id=row.text("id"),
+        video=video,
+        text=row.text("text"),
+        verbs=_labels(row, "verb"),
+        nouns=_labels(row, "noun"),
+        verb_class=row.integer("verb_class"),
+        noun_class=row.integer("noun_class"),
+        group=row.text("group"),
+        start=start,
+        end=end,
+        fps=fps,
+        cues=_path(row, "cues", folder),
+        extra={key: value for key, value in row.cells.items() if key not in COLUMNS},
+        origin=row.where,
+    )
+
+
+def _path(row: Row, column: str, folder: Path) -> Path | None:
+    text = row.text(column).replace("\\", "/")
+    return folder / text if text else None
+
+
+def _labels(row: Row, column: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, [row.text(column), *row.items(f"{column}s")])))
+
+
+def _with_unique_ids(clips: list[Clip]) -> list[Clip]:
+    """Name each unnamed clip after its video, adding its position where names would collide."""
+    wanted = Counter(clip.id or clip.video.stem for clip in clips)
+    named: dict[str, Clip] = {}
+    for position, clip in enumerate(clips):
+        stem = clip.video.stem
+        name = clip.id or (stem if wanted[stem] == 1 else f"{stem}#{position}")
+        if name in named:
+            raise InputError(
+                f"{clip.origin}: the id {name!r} is already used ({named[name].origin}). Rename one."
+            )
+        named[name] = replace(clip, id=name)
+    return list(named.values())
+
+
+def _record(clip: Clip, folder: Path) -> dict[str, Any]:
+    record = {
+        "id": clip.id,
+        "video": relative_path(clip.video, folder),
+        "text": clip.text,
+        "verb": clip.verb,
+        "noun": clip.noun,
+        "verbs": list(clip.verbs) if len(clip.verbs) > 1 else None,
+        "nouns": list(clip.nouns) if len(clip.nouns) > 1 else None,
+        "verb_class": clip.verb_class,
+        "noun_class": clip.noun_class,
+        "group": clip.group,
+        "start": clip.start,
+        "end": clip.end,
+        "cues": relative_path(clip.cues, folder) if clip.cues else None,
+        **clip.extra,
+        **({"fps": clip.fps} if clip.fps else {}),
+    }
+    return {key: value for key, value in record.items() if value not in (None, "")}

@@ -1,0 +1,54 @@
+"""Frames to a model's input size, in the way that its weights were trained."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from hoi_data.errors import InputError
+
+RESIZE_MODES = ("squash", "crop", "bicubic")
+
+# LaViLa and Helping Hands resize without a filter, but from video that was already this small.
+SOURCE_SHORT_SIDE = 256
+LARGEST_UNFILTERED_SIDE = 320
+
+
+def resize_frames(frames: Tensor, size: int, mode: str) -> Tensor:
+    """uint8 [T, H, W, 3] to float32 [T, 3, size, size], still on the scale of 0 to 255.
+
+    `squash` (Helping Hands) is bilinear on the whole frame. `crop` (LaViLa) is bilinear on the
+    short side, then takes the centre. `bicubic` (SigLIP) is antialiased, on the whole frame.
+    """
+    if mode not in RESIZE_MODES:
+        raise InputError(f"Unknown resize mode {mode!r}. Choose from {', '.join(RESIZE_MODES)}.")
+    pixels = frames.permute(0, 3, 1, 2)
+    if pixels.shape[2:] == (size, size):
+        return pixels.float()
+    if mode == "bicubic":
+        return F.interpolate(pixels, (size, size), mode="bicubic", antialias=True).float()
+    if min(pixels.shape[2:]) > max(LARGEST_UNFILTERED_SIDE, size):
+        reduced = _with_short_side(pixels, max(SOURCE_SHORT_SIDE, size))
+        pixels = F.interpolate(pixels, reduced, mode="bicubic", antialias=True)
+    height, width = (size, size) if mode == "squash" else _with_short_side(pixels, size)
+    pixels = F.interpolate(pixels.float(), (height, width), mode="bilinear")
+    top, left = round((height - size) / 2), round((width - size) / 2)
+    return pixels[..., top : top + size, left : left + size]
+
+
+def resize_to_bytes(frames: Tensor, size: int, mode: str) -> Tensor:
+    """`resize_frames`, rounded to uint8 [T, size, size, 3] for a training batch."""
+    return resize_frames(frames, size, mode).round().to(torch.uint8).permute(0, 2, 3, 1)
+
+
+def resize_boxes(boxes: Tensor, width: int, height: int, mode: str) -> Tensor:
+    """Corners [..., 4] as fractions of a source frame, to fractions of the resized frame."""
+    if mode != "crop":
+        return boxes
+    stretch = torch.tensor([width, height] * 2) / min(width, height)
+    return ((boxes - 0.5) * stretch + 0.5).clamp(0, 1)
+
+
+def _with_short_side(pixels: Tensor, side: int) -> tuple[int, int]:
+    height, width = pixels.shape[2:]
+    short = min(height, width)
+    return height * side // short, width * side // short

@@ -1,0 +1,15 @@
+"""Reading and writing video: files, folders of frames, and folders of chunks."""
+
+from hoi_data.video.base import Video, segment_middles
+from hoi_data.video.opening import DECODERS, check_decoder, open_video, read_frames
+from hoi_data.video.writing import write_video
+
+__all__ = [
+    "DECODERS",
+    "Video",
+    "check_decoder",
+    "open_video",
+    "read_frames",
+    "segment_middles",
+    "write_video",
+]

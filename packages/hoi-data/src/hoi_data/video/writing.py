@@ -1,0 +1,42 @@
+"""Frames to an H.264 file."""
+
+from collections.abc import Iterable
+from fractions import Fraction
+from itertools import chain
+from pathlib import Path
+
+import av
+import numpy as np
+from torch import Tensor
+
+from hoi_data.files import StrPath, atomic
+
+BT601 = 6  # FFmpeg's code for the matrix that its converter uses by default
+
+
+def write_video(
+    path: StrPath, frames: Iterable[np.ndarray | Tensor], *, fps: float, crf: int = 14
+) -> None:
+    """Write uint8 [H, W, 3] RGB frames as they arrive, atomically. `crf=0` is lossless."""
+    arrays = (np.ascontiguousarray(frame) for frame in frames)
+    first = next(arrays, None)
+    if first is None:
+        raise ValueError(f"{path}: there are no frames to write.")
+    height, width = first.shape[:2]
+    with atomic(Path(path)) as partial, av.open(str(partial.absolute()), "w") as container:
+        rate = Fraction(fps).limit_denominator(1001)
+        stream = container.add_stream("libx264" if crf else "libx264rgb", rate, {"crf": str(crf)})
+        assert isinstance(stream, av.VideoStream)
+        stream.width, stream.height, stream.codec_context.thread_count = width, height, 1
+        if crf:
+            # Browsers want halved chroma, but it cannot describe an odd size.
+            stream.pix_fmt = "yuv444p" if width % 2 or height % 2 else "yuv420p"
+            stream.codec_context.colorspace = BT601
+        else:
+            stream.pix_fmt = "rgb24"
+        for array in chain([first], arrays):
+            if array.shape != first.shape:
+                raise ValueError(f"{path}: frames of {first.shape} and {array.shape} cannot mix.")
+            frame = av.VideoFrame.from_ndarray(array, format="rgb24")
+            container.mux(stream.encode(frame.reformat(format=stream.pix_fmt, threads=1)))
+        container.mux(stream.encode())

@@ -1,0 +1,36 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def sample_data():
+    """Real annotations and footage, which are not ours to ship."""
+    if not os.environ.get("HOI_SAMPLE_DATA"):
+        pytest.skip("HOI_SAMPLE_DATA is not set")
+    return Path(os.environ["HOI_SAMPLE_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def golden():
+    return Path(__file__).parent / "golden"
+
+
+@pytest.fixture
+def hoi(capsys, monkeypatch, tmp_path):
+    """Run `hoi ...` in this process, in an empty folder. Gives returncode, stdout and stderr."""
+    from hoi_cli.app import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["hoi", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return subprocess.CompletedProcess(arguments, stopped.value.code or 0, *capsys.readouterr())
+
+    return run
