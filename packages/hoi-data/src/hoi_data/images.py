@@ -31,7 +31,7 @@ def read_image(path: Path) -> np.ndarray:
 def read_mask(path: Path) -> np.ndarray:
     """A bool [H, W] mask: true wherever the image is neither zero nor transparent."""
     image = _open(path)
-    values = np.atleast_3d(image)
+    values = np.atleast_3d(np.asarray(image))
     if image.mode in ("LA", "RGBA"):
         colour, alpha = values[..., :-1].any(axis=2), values[..., -1] > 0
         return colour if alpha.all() else alpha

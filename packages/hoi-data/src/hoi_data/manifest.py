@@ -93,7 +93,7 @@ def _with_unique_ids(clips: list[Clip]) -> list[Clip]:
         name = clip.id or (stem if wanted[stem] == 1 else f"{stem}#{position}")
         if name in named:
             raise InputError(
-                f"{clip.origin}: the id {name!r} is already used ({named[name].origin}). Rename one."
+                f"{clip.origin}: the id {name!r} is taken ({named[name].origin}). Rename one."
             )
         named[name] = replace(clip, id=name)
     return list(named.values())

@@ -1,0 +1,1 @@
+"""The `hoi` command. It has no Python interface."""

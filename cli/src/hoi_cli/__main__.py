@@ -1,0 +1,3 @@
+from hoi_cli.app import main
+
+main()

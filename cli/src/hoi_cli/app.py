@@ -1,0 +1,43 @@
+"""The command tree, and the one place where errors become messages."""
+
+import logging
+import sys
+
+import typer
+
+from hoi_cli.commands import build_dehoi, evaluate, report
+
+app = typer.Typer(
+    help="Egocentric video-language models that recognise an action from hands and from objects.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command("build-dehoi")(build_dehoi.build_dehoi)
+app.command("eval")(evaluate.evaluate)
+app.command("report")(report.report)
+
+PACKAGES = ("hoi_cli", "hoi_data", "hoi_model", "hoi_train", "hoi_eval", "dehoi_build")
+
+
+class _StderrHandler(logging.Handler):
+    """Looks stderr up for each record, so that lines print above a progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr, flush=True)
+
+
+def main() -> None:
+    for package in PACKAGES:
+        logger = logging.getLogger(package)
+        logger.setLevel(logging.INFO)
+        logger.handlers, logger.propagate = [_StderrHandler()], False
+    try:
+        app(prog_name="hoi")
+    except (ValueError, OSError) as error:
+        from hoi_data import InputError  # Imports torch, so not before it is needed.
+
+        if not isinstance(error, InputError | OSError):
+            raise
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)
