@@ -1,0 +1,144 @@
+"""EPIC-KITCHENS-100: its annotations as downloaded, and its videos in any common layout."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from hoi_data.clips import Clip
+from hoi_data.errors import InputError
+from hoi_data.tables import Row, read_rows
+
+VALIDATION = "EPIC_100_validation.csv"
+SEARCH_DEPTH = 5
+VIDEO_NAME = re.compile(r"(P\d\d_\d{2,3})(\.mp4|\.tar)?", re.IGNORECASE)
+COLUMNS = (
+    *("narration_id", "video_id", "start_timestamp", "stop_timestamp", "start_frame"),
+    *("stop_frame", "narration", "verb", "verb_class", "noun", "noun_class", "all_noun_classes"),
+)
+
+
+def read_clips(root: Path, name: str = VALIDATION) -> list[Clip]:
+    """The segments of the annotation file `name`, in its order. Videos need not be there.
+
+    A clip's `group` is its video id. `extra` has `noun_classes` (a list), and `start_frame` and
+    `stop_frame`, which count the publisher's JPEG frames from 1 and never index a video file.
+    """
+    path, videos = find_file(root, name), find_videos(root)
+    clips: dict[str, Clip] = {}
+    for row in read_rows(path, required=COLUMNS):
+        clip = _clip(row, root, videos)
+        if clips.setdefault(clip.id, clip) is not clip:
+            raise InputError(f"{row.where}: repeats the segment {clip.id}. Remove one.")
+    if not clips:
+        raise InputError(f"{path}: has no segments. Download it again.")
+    return list(clips.values())
+
+
+def verb_classes(root: Path) -> list[str]:
+    """The key of each verb class, by id."""
+    return _class_keys(find_file(root, "EPIC_100_verb_classes.csv"))
+
+
+def noun_classes(root: Path) -> list[str]:
+    """The key of each noun class, by id."""
+    return _class_keys(find_file(root, "EPIC_100_noun_classes.csv"))
+
+
+def noun_phrase(noun: str) -> str:
+    """A noun in speaking order: `liquid:washing:up` is "washing up liquid"."""
+    head, *modifiers = noun.split(":")
+    return "scotch egg" if noun == "scotch:egg" else " ".join([*modifiers, head])
+
+
+def frame_rate(video_id: str) -> int:
+    """The rate of the publisher's frame numbers, whatever the rate of the video itself."""
+    return 50 if len(video_id.rpartition("_")[2]) == 3 else 60
+
+
+def find_file(root: Path, name: str) -> Path:
+    """The file called `name` that is nearest to `root`."""
+    for folder, _, files in walk(root):
+        if name in files:
+            return folder / name
+    raise InputError(
+        f"{root}: holds no {name}. "
+        "Put https://github.com/epic-kitchens/epic-kitchens-100-annotations in that folder."
+    )
+
+
+def find_videos(root: Path) -> dict[str, Path]:
+    """Each video under `root` by its id. A file or chunks win over frames, and those over a tar."""
+    found: dict[str, list[Path]] = {}
+    for folder, folders, files in walk(root):
+        for name in [*folders, *files]:
+            match = VIDEO_NAME.fullmatch(name)
+            if match and (match[2] or _holds_rgb_frames(folder / name)):
+                found.setdefault(match[1], []).append(folder / name)
+    order = [".mp4", "", ".tar"]
+    return {
+        video_id: min(paths, key=lambda path: order.index(path.suffix.lower()))
+        for video_id, paths in found.items()
+    }
+
+
+def walk(root: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
+    """Folders with their subfolders and files, shallowest first, and never inside a video."""
+    if not root.is_dir():
+        raise InputError(f"{root}: is not a folder. Name the folder that holds the dataset.")
+    level = [root]
+    for _ in range(SEARCH_DEPTH):
+        below: list[Path] = []
+        for folder in level:
+            _, folders, files = next(os.walk(folder), ("", [], []))
+            folders = sorted(name for name in folders if not name.startswith("."))
+            yield folder, folders, sorted(files)
+            below += [folder / name for name in folders if not VIDEO_NAME.fullmatch(name)]
+        level = below
+
+
+def _holds_rgb_frames(folder: Path) -> bool:
+    """Optical flow and VISOR's images are also kept in folders named after the video."""
+    return (folder / "frame_0000000001.jpg").is_file()
+
+
+def _clip(row: Row, root: Path, videos: dict[str, Path]) -> Clip:
+    if empty := [column for column in COLUMNS if row.cells.get(column) in (None, "")]:
+        raise InputError(f"{row.where}: {empty[0]} is empty. Download the file again.")
+    video_id = row.text("video_id")
+    video = videos.get(video_id) or root / video_id[:3] / "videos" / f"{video_id}.MP4"
+    return Clip(
+        id=row.text("narration_id"),
+        video=video,
+        text=row.text("narration"),
+        verbs=(row.text("verb"),),
+        nouns=tuple(dict.fromkeys([row.text("noun"), *row.items("all_nouns")])),
+        verb_class=row.integer("verb_class"),
+        noun_class=row.integer("noun_class"),
+        group=video_id,
+        start=row.seconds("start_timestamp"),
+        end=row.seconds("stop_timestamp"),
+        fps=None if video.suffix else frame_rate(video_id),
+        extra={
+            "noun_classes": _integers(row, "all_noun_classes"),
+            "start_frame": row.integer("start_frame"),
+            "stop_frame": row.integer("stop_frame"),
+        },
+        origin=row.where,
+    )
+
+
+def _integers(row: Row, column: str) -> list[int]:
+    items = row.items(column)
+    if not items or not all(item.isdecimal() for item in items):
+        raise InputError(
+            f"{row.where}: {column} is {row.cells[column]!r:.60}. Write a list such as [2, 19]."
+        )
+    return [int(item) for item in items]
+
+
+def _class_keys(path: Path) -> list[str]:
+    keys = {row.integer("id"): row.text("key") for row in read_rows(path, required=["id", "key"])}
+    if not keys or keys.keys() != set(range(len(keys))):
+        raise InputError(f"{path}: its ids do not run from 0 without a gap. Download it again.")
+    return [keys[index] for index in range(len(keys))]
