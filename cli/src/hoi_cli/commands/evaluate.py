@@ -1,0 +1,212 @@
+"""`hoi eval`: score a model on the evaluation suites."""
+
+import importlib
+import logging
+import os
+import re
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any
+
+import typer
+
+from hoi_cli import workspace
+from hoi_cli.options import Decoder, Device, Json
+from hoi_cli.output import print_json, print_table
+
+log = logging.getLogger(__name__)
+
+WORLD = "the generated world"
+WORLD_CLIPS = 128
+SKIPS_SHOWN = 5
+
+
+def evaluate(
+    model: Annotated[
+        str | None,
+        typer.Option(
+            help="A run folder, a checkpoint, a model's name, or module:factory.",
+            show_default="the newest run",
+        ),
+    ] = None,
+    suite: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="all, clips, dehoi, status, droid, egomcq, ek-mir or ek-mir-unseen. Repeatable.",
+            show_default="all",
+        ),
+    ] = None,
+    data: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="A file or folder for all suites, or SUITE=PATH for one. Repeatable.",
+            show_default="the newest testbed, or else the generated world",
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The folder for the results.", show_default="in results/")
+    ] = None,
+    frames: Annotated[
+        int | None,
+        typer.Option(help="Frames a clip.", show_default="the paper's; for clips, the model's"),
+    ] = None,
+    verb_labels: Annotated[
+        str, typer.Option(help="dehoi: the right answer is the spoken verb, or its class key.")
+    ] = "spoken",
+    template: Annotated[
+        str, typer.Option(help="dehoi and droid: the sentence that a verb and a noun go into.")
+    ] = "{verb} {noun}",
+    unseen_ids: Annotated[
+        Path | None, typer.Option(help="ek-mir-unseen: your own list of narration ids.")
+    ] = None,
+    hda_decoder: Annotated[
+        Path | None, typer.Option(help="A Helping Hands decoder file, for a LaViLa checkpoint.")
+    ] = None,
+    batch_size: Annotated[int, typer.Option(min=1, help="Clips in one call to the model.")] = 8,
+    cache: Annotated[bool, typer.Option(help="Keep embeddings, so that a rerun resumes.")] = True,
+    decoder: Decoder = "pyav",
+    device: Device = "auto",
+    json: Json = False,
+) -> None:
+    """Score a model, with intervals and baselines. Under torchrun, the ranks share the work."""
+    from hoi_data import InputError
+    from hoi_eval.embedding import Embedder
+    from hoi_eval.planning import plan
+    from hoi_eval.ranks import launched_group
+    from hoi_eval.results import RESULTS_FILE, write_results
+    from hoi_eval.suites.base import Options
+
+    options = Options(
+        frames=frames, verb_labels=verb_labels, template=template, unseen_ids=unseen_ids
+    )
+    source = model or _newest_run()
+    if out and (out.is_file() or (out / RESULTS_FILE).exists()):
+        raise InputError(f"{out}: holds a result already. Give another --out.")
+    shared, own = _parse_data(data or [])
+    shared = shared if data else workspace.newest_testbed()
+    generated = not (shared or own)
+
+    with ExitStack() as stack:
+        rank = stack.enter_context(launched_group())
+        if rank == 0:
+            log.info(_opening_line(source, shared, own))
+        if generated:
+            shared = _write_world(Path(stack.enter_context(TemporaryDirectory())))
+        planned = plan(suite or ["all"], shared, own, options)
+        loaded = _load(source, hda_decoder, device)
+        # The generated world is a temporary folder, so its embeddings would never be asked for.
+        keep = cache and not generated
+        embedder = Embedder(loaded, batch_size=batch_size, decoder=decoder, cache=keep)
+        results = {name: opened.score(embedder) for name, opened in planned.suites.items()}
+        if rank > 0:
+            return
+        out = out or workspace.new_folder(workspace.RESULTS, "synthetic" if generated else "eval")
+        record = write_results(
+            out,
+            results,
+            model={"name": source, "fingerprint": getattr(loaded, "fingerprint", None)},
+            data={name: WORLD if generated else str(s.data) for name, s in planned.suites.items()},
+            not_run=planned.not_run,
+            decoder=decoder,
+        )
+    (print_json if json else _print_results)(record)
+    log.info("Wrote %s. For tables and charts: hoi report %s", out / RESULTS_FILE, out)
+
+
+def _newest_run() -> str:
+    from hoi_data import InputError
+
+    if run := workspace.newest_run():
+        return str(run)
+    raise InputError(f"There is no run in {workspace.RUNS}/. Run hoi train, or give --model.")
+
+
+def _parse_data(values: list[str]) -> tuple[Path | None, dict[str, Path]]:
+    """The data for all suites, and the data given to single ones."""
+    paths: dict[str | None, Path] = {}
+    for value in values:
+        match = None if Path(value).exists() else re.fullmatch(r"([\w-]+)=(.+)", value)
+        name, path = match.groups() if match else (None, value)
+        if name in paths:
+            raise typer.BadParameter(
+                f"two paths for {name or 'all suites'}. Give each suite one, as SUITE=PATH.",
+                param_hint="--data",
+            )
+        paths[name] = Path(path).expanduser()
+    return paths.get(None), {name: path for name, path in paths.items() if name}
+
+
+def _opening_line(source: str, shared: Path | None, own: dict[str, Path]) -> str:
+    places = [str(path) for path in (shared, *own.values()) if path]
+    if not places:
+        return f"Scoring {source} on {WORLD} (synthetic), since no data is named."
+    return f"Scoring {source} on {', '.join(places)}."
+
+
+def _write_world(folder: Path) -> Path:
+    from hoi_data import World, write_world
+
+    return write_world(World(count=WORLD_CLIPS, split="test"), folder).parent
+
+
+def _load(source: str, hda_decoder: Path | None, device: str) -> Any:
+    import torch
+
+    import hoi_model
+
+    if re.fullmatch(r"\w+(\.\w+)*:\w+", source) and not Path(source).exists():
+        model = _call_factory(*source.split(":"))
+    else:
+        model = hoi_model.load(source, decoder=hda_decoder)
+    if device == "auto":
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    return model.to(device) if isinstance(model, torch.nn.Module) else model
+
+
+def _call_factory(module: str, name: str) -> Any:
+    from hoi_data import InputError
+
+    sys.path.insert(0, os.fspath(Path.cwd()))  # As `python -m` would, and a script does not.
+    try:
+        factory = getattr(importlib.import_module(module), name, None)
+    except ImportError as error:
+        raise InputError(
+            f"Cannot import {module} ({error}). Install it, or run hoi in its folder."
+        ) from None
+    if not callable(factory):
+        raise InputError(f"{module} has no function or class {name}. Name one that gives a model.")
+    return factory()
+
+
+def _print_results(record: dict[str, Any]) -> None:
+    for name, result in record["suites"].items():
+        _print_suite(name, result)
+    for name, needs in record["not_run"].items():
+        print(f"Not run: {name}, which needs {needs}.")
+
+
+def _print_suite(name: str, result: dict[str, Any]) -> None:
+    def row(metric: str) -> list[str]:
+        interval = result["intervals"][metric]
+        baselines = [result[kind].get(metric) for kind in ("chance", "best_constant")]
+        return [
+            metric,
+            f"{result['metrics'][metric]:.1f}",
+            "{:.1f} to {:.1f}".format(*interval) if interval else "",
+            *("" if value is None else f"{value:.1f}" for value in baselines),
+        ]
+
+    skipped = result["skipped"]
+    label = f"{name} (synthetic)" if result["protocol"].get("synthetic") else name
+    print_table(
+        f"{label}: {result['count']:,} scored, {len(skipped):,} skipped",
+        ["Metric", "%", "95% interval", "Chance", "Best constant"],
+        map(row, result["metrics"]),
+    )
+    lines = result["notes"] + [f"Skipped {s['id']}: {s['reason']}" for s in skipped[:SKIPS_SHOWN]]
+    if len(skipped) > SKIPS_SHOWN:
+        lines.append(f"The results file lists the other {len(skipped) - SKIPS_SHOWN:,}.")
+    if lines:
+        print(*lines, "", sep="\n")

@@ -1,0 +1,116 @@
+"""Multiple-choice questions, which is what every suite but retrieval asks."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from statistics import fmean
+
+import numpy as np
+
+from hoi_data import InputError
+from hoi_eval.embedding import Embedder
+from hoi_eval.scores import Example, Score
+from hoi_eval.shots import Input
+
+TIE = 1e-6
+"""Cosines this close are tied: float32 results differ by about this between batch sizes."""
+ROWS_AT_ONCE = 1024
+EXAMPLES_OF_A_KIND = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    id: str
+    """Questions with one id form one sample: they are averaged, resampled and skipped together."""
+    query: Input
+    options: Sequence[Input]
+    answer: int
+    """The index of the right option. A constant answer is the same index every time."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    question: Question
+    above: int
+    """How many options the model put above the right one."""
+    tied: int
+    """How many it put level with the right one, that one included."""
+    choice: int
+
+    def top(self, k: int) -> float:
+        """The probability that the right option is among the first `k`, if ties fall at random."""
+        return min(max((k - self.above) / self.tied, 0.0), 1.0)
+
+
+Tasks = Mapping[str, Sequence[Question]]
+
+
+def ask(embedder: Embedder, tasks: Tasks) -> tuple[dict[str, list[Outcome]], dict[str, str]]:
+    """Each task's outcomes, and the reasons for the ids skipped. A skipped id leaves every task."""
+    groups = _by_options(list(chain(*tasks.values())))
+    embedder.embed(
+        item for group in groups for item in chain((q.query for q in group), group[0].options)
+    )
+    skipped: dict[str, str] = {}
+    for group in groups:
+        in_options = embedder.fault(group[0].options)
+        for question in group:
+            if reason := embedder.fault([question.query]) or in_options:
+                skipped.setdefault(question.id, reason)
+    kept = {name: [q for q in task if q.id not in skipped] for name, task in tasks.items()}
+    return {name: list(_answer(embedder, task)) for name, task in kept.items() if task}, skipped
+
+
+def require_some(scored: object, skipped: Mapping[str, str]) -> None:
+    """Refuse to report on nothing."""
+    if not scored:
+        raise InputError(
+            f"Nothing could be scored: all {len(skipped)} were skipped. The first:\n"
+            + next(iter(skipped.values()))
+        )
+
+
+def accuracy(outcomes: Sequence[Outcome], k: int = 1) -> Score:
+    """Top-`k` accuracy, beside chance and the `k` answers that are most often right."""
+    by_id = defaultdict(list)
+    for outcome in outcomes:
+        by_id[outcome.question.id].append(100 * outcome.top(k))
+    commonest = Counter(outcome.question.answer for outcome in outcomes).most_common(k)
+    return Score(
+        ({name: fmean(values) for name, values in by_id.items()},),
+        chance=100 * fmean(min(k / len(outcome.question.options), 1) for outcome in outcomes),
+        best_constant=100 * sum(count for _, count in commonest) / len(outcomes),
+    )
+
+
+def examples(outcomes: Mapping[str, Sequence[Outcome]]) -> list[Example]:
+    """A seeded draw of each task's successes and failures. Ties are neither."""
+    drawn = []
+    for task, answered in outcomes.items():
+        for correct in (True, False):
+            pool = [outcome for outcome in answered if outcome.top(1) == correct]
+            for outcome in random.Random(0).sample(pool, min(len(pool), EXAMPLES_OF_A_KIND)):
+                asked = outcome.question
+                answer, prediction = asked.options[asked.answer], asked.options[outcome.choice]
+                drawn.append(Example(task, correct, asked.query, answer, prediction))
+    return drawn
+
+
+def _answer(embedder: Embedder, questions: Sequence[Question]) -> Iterator[Outcome]:
+    for group in _by_options(questions):
+        for start in range(0, len(group), ROWS_AT_ONCE):
+            block = group[start : start + ROWS_AT_ONCE]
+            cosines = embedder.similarity([q.query for q in block], block[0].options)
+            lead = cosines - cosines[np.arange(len(block)), [q.answer for q in block]][:, None]
+            counts = (lead > TIE).sum(1), (abs(lead) <= TIE).sum(1), cosines.argmax(1)
+            yield from map(Outcome, block, *(column.tolist() for column in counts))
+
+
+def _by_options(questions: Sequence[Question]) -> list[list[Question]]:
+    """Questions that share one list of options, which may be thousands long, go together."""
+    groups = defaultdict(list)
+    for question in questions:
+        groups[id(question.options)].append(question)
+    return list(groups.values())

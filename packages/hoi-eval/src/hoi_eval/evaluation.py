@@ -1,0 +1,52 @@
+"""Scoring one model on one suite."""
+
+from pathlib import Path
+
+from hoi_data.files import StrPath
+from hoi_eval.embedding import BATCH_SIZE, Embedder
+from hoi_eval.model import VideoTextModel
+from hoi_eval.scores import SuiteResult
+from hoi_eval.suites import open_suite
+from hoi_eval.suites.base import TEMPLATE, Options
+
+
+def evaluate(
+    model: VideoTextModel,
+    suite: str,
+    data: StrPath,
+    *,
+    frames: int | None = None,
+    verb_labels: str = "spoken",
+    template: str = TEMPLATE,
+    unseen_ids: StrPath | None = None,
+    batch_size: int = BATCH_SIZE,
+    decoder: str = "pyav",
+    cache: bool = True,
+    shard: bool = True,
+) -> SuiteResult:
+    """Score `model`, on whatever device it is, and leave it as it was.
+
+    Args:
+        suite: clips, dehoi, status, droid, egomcq, ek-mir or ek-mir-unseen.
+        data: The suite's main file, or a folder with its data in or under it.
+        frames: Frames a clip. By default the paper's count, and for `clips` the model's own.
+        verb_labels: For `dehoi`, whether the right answer is the `spoken` verb or its `class` key.
+        template: For `dehoi` and `droid`, the sentence that a verb and a noun go into.
+        unseen_ids: For `ek-mir-unseen`, a list of narration ids to use as the split.
+        batch_size: Clips in one call to the model.
+        decoder: pyav or decord.
+        cache: Keep embeddings on disk, if the model has a `fingerprint`.
+        shard: If `torch.distributed` is initialised, share the work; every rank must then make the
+            same call, and gets the same result. With False, this rank works alone.
+
+    Raises:
+        hoi_data.InputError: If the data is missing or faulty, or none of its clips can be read.
+    """
+    options = Options(
+        frames=frames,
+        verb_labels=verb_labels,
+        template=template,
+        unseen_ids=None if unseen_ids is None else Path(unseen_ids),
+    )
+    embedder = Embedder(model, batch_size=batch_size, decoder=decoder, cache=cache, shard=shard)
+    return open_suite(suite, Path(data), options).score(embedder)

@@ -1,0 +1,51 @@
+"""Which suites to run on which data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hoi_data import InputError
+from hoi_eval.suites import SUITES, check_suite, open_suite
+from hoi_eval.suites.base import MissingData, Options, Suite
+
+ALL = "all"
+
+
+@dataclass(frozen=True)
+class Plan:
+    suites: dict[str, Suite] = field(default_factory=dict)
+    not_run: dict[str, str] = field(default_factory=dict)
+    """What each of the other suites needs."""
+
+
+def plan(
+    names: Sequence[str], shared: Path | None, own: Mapping[str, Path], options: Options
+) -> Plan:
+    """Open each suite on its `own` data or else on the `shared` data.
+
+    A suite that is named, or given its own data, must open. Under `all`, the others are passed
+    over if their data is missing.
+    """
+    for name in {*names, *own} - {ALL}:
+        check_suite(name)
+    if shared and not shared.exists():
+        raise InputError(f"{shared}: does not exist. Check the path.")
+    planned = Plan()
+    for name in SUITES if ALL in names else dict.fromkeys(names):
+        data, required = own.get(name, shared), name in names or name in own
+        # Under `all`, a file that is not given to one suite is a clip manifest.
+        if data and (required or data.is_dir() or name == "clips"):
+            try:
+                planned.suites[name] = open_suite(name, data, options)
+                continue
+            except MissingData:
+                if required:
+                    raise
+        elif required:
+            raise InputError(f"The suite {name} needs {SUITES[name].needs}. Give it with --data.")
+        planned.not_run[name] = SUITES[name].needs
+    if not planned.suites:
+        raise InputError(
+            f"{shared}: holds no suite's data. Name a suite with --suite to see what it needs."
+        )
+    return planned

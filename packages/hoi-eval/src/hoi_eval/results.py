@@ -1,0 +1,90 @@
+"""The results folder: `results.json` for the figures, `details.json` for what a report adds."""
+
+import base64
+import io
+import platform
+from collections.abc import Mapping
+from dataclasses import fields
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from hoi_data.files import write_json
+from hoi_data.video import segment_middles
+from hoi_eval.scores import CONFIDENCE, RESAMPLES, Example, SuiteResult
+from hoi_eval.shots import Input
+
+FORMAT_VERSION = 1
+RESULTS_FILE = "results.json"
+DETAILS_FILE = "details.json"
+STRIP_FRAMES = 4
+STRIP_HEIGHT = 112
+
+
+def write_results(
+    folder: Path,
+    suites: Mapping[str, SuiteResult],
+    *,
+    model: Mapping[str, Any],
+    data: Mapping[str, str],
+    not_run: Mapping[str, str],
+    decoder: str,
+) -> dict[str, Any]:
+    """Write both files, and return what `results.json` holds."""
+    record = {
+        "format_version": FORMAT_VERSION,
+        "model": model,
+        "protocol": {
+            "data": data,
+            "decoder": decoder,
+            "confidence": CONFIDENCE,
+            "resamples": RESAMPLES,
+        },
+        "versions": {
+            "python": platform.python_version(),
+            **{name: version(name) for name in ("hoi-eval", "hoi-data", "torch", "numpy")},
+        },
+        "suites": {name: _figures(result) for name, result in suites.items()},
+        "not_run": not_run,
+    }
+    details = {name: _details(result, decoder) for name, result in suites.items()}
+    write_json(
+        folder / DETAILS_FILE, {"format_version": FORMAT_VERSION, "suites": details}, indent=None
+    )
+    write_json(folder / RESULTS_FILE, record)  # Last, since it marks the folder as finished.
+    return record
+
+
+def _figures(result: SuiteResult) -> dict[str, Any]:
+    names = (field.name for field in fields(result) if not field.name.startswith("_"))
+    return {name: getattr(result, name) for name in names}
+
+
+def _details(result: SuiteResult, decoder: str) -> dict[str, Any]:
+    return {
+        "samples": {name: score.samples for name, score in result._scores.items()},
+        "examples": [_example(example, decoder) for example in result._examples],
+    }
+
+
+def _example(example: Example, decoder: str) -> dict[str, Any]:
+    parts = {"query": example.query, "answer": example.answer}
+    if not example.correct:
+        parts["prediction"] = example.prediction
+    shown = {name: _shown(item, decoder) for name, item in parts.items()}
+    return {"task": example.task, "correct": example.correct, **shown}
+
+
+def _shown(item: Input, decoder: str) -> dict[str, str]:
+    """A text, or a strip of frames as base64, so that a report needs no access to the videos."""
+    if isinstance(item, str):
+        return {"text": item}
+    frames = item.read(decoder).numpy()
+    picked = frames[segment_middles(0, len(frames), min(STRIP_FRAMES, len(frames)))]
+    strip = Image.fromarray(np.concatenate(picked, axis=1))
+    strip.thumbnail((strip.width, STRIP_HEIGHT))
+    strip.save(jpeg := io.BytesIO(), "JPEG", quality=80)
+    return {"jpeg": base64.b64encode(jpeg.getvalue()).decode()}

@@ -1,0 +1,124 @@
+"""Scores with their intervals and baselines, and the result of a suite."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from hoi_eval.shots import Input
+
+RESAMPLES = 2000
+CONFIDENCE = 0.95
+
+
+@dataclass(frozen=True)
+class Score:
+    """One figure, in percent, and the samples that it is the mean of."""
+
+    samples: tuple[Mapping[str, float], ...]
+    """Each sample's score by its id. There is one group, or for retrieval one a direction."""
+    chance: float | None = None
+    best_constant: float | None = None
+
+    @property
+    def value(self) -> float:
+        return float(np.mean([np.mean(group) for group in self._groups()]))
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self.samples))
+
+    def interval(self) -> tuple[float, float] | None:
+        """The percentile bootstrap interval. None if there are too few samples for one."""
+        from scipy.stats import bootstrap  # Slow to import, and `retrieval_metrics` needs none.
+
+        groups = self._groups()
+        if min(map(len, groups)) < 2:
+            return None
+        if self.chance is not None and self.value in (0, 100):
+            # Every resample would be the same, so take the exact binomial bound.
+            margin = 100 * (1 - ((1 - CONFIDENCE) / 2) ** (1 / self.count))
+            return (100 - margin, 100.0) if self.value else (0.0, margin)
+        low, high = bootstrap(
+            groups,
+            lambda *drawn, axis: sum(group.mean(axis) for group in drawn) / len(drawn),
+            n_resamples=RESAMPLES,
+            batch=100,
+            confidence_level=CONFIDENCE,
+            method="percentile",
+            rng=np.random.default_rng(0),
+        ).confidence_interval
+        return float(low), float(high)
+
+    def minus(self, other: "Score") -> "Score | None":
+        """The paired difference, on the samples that both have. None if they share none."""
+        differences = tuple(
+            {name: ours[name] - theirs[name] for name in ours if name in theirs}
+            for ours, theirs in zip(self.samples, other.samples, strict=True)
+        )
+        return Score(differences) if all(differences) else None
+
+    def _groups(self) -> list[np.ndarray]:
+        # Sorted, so that the order of the samples changes neither a sum nor a resample.
+        return [np.sort(np.fromiter(group.values(), float)) for group in self.samples]
+
+
+@dataclass(frozen=True)
+class Example:
+    """A question, its right answer and the model's."""
+
+    task: str
+    correct: bool
+    query: Input
+    answer: Input
+    prediction: Input
+
+
+@dataclass(frozen=True, kw_only=True)
+class SuiteResult:
+    """One model's result on one suite. Figures are in percent, by the name of the metric."""
+
+    metrics: dict[str, float]
+    count: int
+    """How many clips, pairs, episodes or questions were scored."""
+    skipped: list[dict[str, str]]
+    """The `id` of each one that could not be scored, and the `reason`."""
+    intervals: dict[str, tuple[float, float] | None]
+    """95% bootstrap intervals."""
+    chance: dict[str, float]
+    best_constant: dict[str, float]
+    """The score of giving every question the same, best answer."""
+    per_verb: dict[str, dict[str, float]]
+    """For the suites that classify verbs, each verb's `count` and metrics."""
+    protocol: dict[str, Any]
+    notes: list[str]
+    """What a reader of the figures should know."""
+    _scores: dict[str, Score] = field(repr=False)
+    _examples: list[Example] = field(repr=False)
+
+
+def summarise(
+    scores: dict[str, Score],
+    *,
+    count: int,
+    skipped: Mapping[str, str],
+    protocol: dict[str, Any],
+    examples: Sequence[Example],
+    per_verb: dict[str, dict[str, float]] | None = None,
+    notes: Sequence[str] = (),
+) -> SuiteResult:
+    named = scores.items()
+    return SuiteResult(
+        metrics={name: score.value for name, score in named},
+        count=count,
+        skipped=[{"id": name, "reason": reason} for name, reason in skipped.items()],
+        intervals={name: score.interval() for name, score in named},
+        chance={name: score.chance for name, score in named if score.chance is not None},
+        best_constant={name: s.best_constant for name, s in named if s.best_constant is not None},
+        per_verb=per_verb or {},
+        protocol=protocol,
+        notes=list(notes),
+        _scores=scores,
+        _examples=list(examples),
+    )

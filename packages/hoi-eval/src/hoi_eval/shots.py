@@ -1,0 +1,71 @@
+"""The frames that a model is shown. Equal shots are embedded once."""
+
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from hoi_data import Clip, InputError
+from hoi_data.video import open_video
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """The middles of `count` equal segments of a stretch of video."""
+
+    video: Path
+    count: int
+    start: float | None = None
+    end: float | None = None
+    fps: float | None = None
+
+    @classmethod
+    def of(cls, clip: Clip, count: int) -> "Span":
+        return cls(clip.video, count, clip.start, clip.end, clip.fps)
+
+    @property
+    def sources(self) -> tuple[Path, ...]:
+        return (self.video,)
+
+    @property
+    def selection(self) -> tuple[object, ...]:
+        """What picks the frames out of the sources."""
+        return ("span", self.count, self.start, self.end, self.fps)
+
+    def read(self, decoder: str) -> Tensor:
+        """uint8 [count, H, W, 3]."""
+        video = open_video(self.video, fps=self.fps, decoder=decoder)
+        return video.read(video.sample(self.count, self.start, self.end))
+
+
+@dataclass(frozen=True, slots=True)
+class Stills:
+    """Single frames in a row, each a file and a frame number in it. An image is frame 0."""
+
+    frames: tuple[tuple[Path, int], ...]
+
+    @property
+    def sources(self) -> tuple[Path, ...]:
+        return tuple(path for path, _ in self.frames)
+
+    @property
+    def selection(self) -> tuple[object, ...]:
+        return ("stills", *(index for _, index in self.frames))
+
+    def read(self, decoder: str) -> Tensor:
+        """uint8 [len(frames), H, W, 3]."""
+        runs = [
+            open_video(path, decoder=decoder).read([index for _, index in run])
+            for path, run in groupby(self.frames, key=lambda frame: frame[0])
+        ]
+        if len({run.shape[1:] for run in runs}) > 1:
+            raise InputError(
+                f"{self.sources[0]} and {self.sources[-1]} differ in size. Give them one size."
+            )
+        return torch.cat(runs)
+
+
+Shot = Span | Stills
+Input = Shot | str
