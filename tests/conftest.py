@@ -34,3 +34,13 @@ def hoi(capsys, monkeypatch, tmp_path):
         return subprocess.CompletedProcess(arguments, stopped.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def tiny_lavila(golden):
+    return golden / "model/tiny_lavila.safetensors"
+
+
+@pytest.fixture(scope="session")
+def tiny_decoder(golden):
+    return golden / "model/tiny_helping_hands.safetensors"

@@ -1,0 +1,6 @@
+"""The hand-object video-language model: loading, saving, its objective and its embeddings."""
+
+from hoi_model.checkpoint import export, load
+from hoi_model.model import HOIModel
+
+__all__ = ["HOIModel", "export", "load"]

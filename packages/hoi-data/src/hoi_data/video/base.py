@@ -101,7 +101,8 @@ class Video(ABC):
         stop = self.frame_count if end is None else math.ceil(self.fps * end)
         return first, max(first + 1, min(stop, self.frame_count))
 
-    def _check_within(self, indices: Sequence[int]) -> None:
+    def check(self, indices: Sequence[int]) -> None:
+        """Raise unless the video has frames at these ascending indices. Decodes nothing."""
         if indices and indices[-1] >= self.frame_count:
             raise InputError(
                 f"{self.path}: has {self.frame_count} frames, so there is no frame {indices[-1]}. "

@@ -15,7 +15,7 @@ class DecordFile(VideoFile):
     def _decode(self, indices: Sequence[int]) -> Iterator[np.ndarray]:
         import decord  # After torch: the other order crashes on GPUs.
 
-        self._check_within(indices)
+        self.check(indices)
         if self.timeline.trimmed or self.timeline.codec in ("av1", "libdav1d"):
             kind = "trimmed without re-encoding" if self.timeline.trimmed else "AV1"
             raise InputError(f"{self.path}: is {kind}, which decord misreads. Use --decoder pyav.")

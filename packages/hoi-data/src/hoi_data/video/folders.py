@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
@@ -30,7 +31,7 @@ class FrameFolder(Video):
         return len(self._names)
 
     def _decode(self, indices: Sequence[int]) -> Iterator[np.ndarray]:
-        self._check_within(indices)
+        self.check(indices)
         return (read_image(self.path / self._names[index]) for index in indices)
 
 
@@ -55,23 +56,29 @@ class ChunkFolder(Video):
     def frame_count(self) -> int:
         return self._starts[-1] + self._open(self._files[-1]).frame_count
 
+    def check(self, indices: Sequence[int]) -> None:
+        list(self._locate(indices))
+
     def _decode(self, indices: Sequence[int]) -> Iterator[np.ndarray]:
+        for video, local in self._locate(indices):
+            repeats = Counter(local)
+            for frame, count in zip(video.frames(list(repeats)), repeats.values(), strict=True):
+                yield from [frame] * count
+
+    def _locate(self, indices: Sequence[int]) -> Iterator[tuple[VideoFile, list[int]]]:
+        """Each chunk that is needed, with the frames to take from it."""
         for chunk, group in groupby(indices, lambda index: bisect_right(self._starts, index) - 1):
             wanted = list(group)
             video = self._open(self._files[chunk])
             if chunk == len(self._files) - 1:
-                self._check_within(wanted)
+                super().check(wanted)
             local = [index - self._starts[chunk] for index in wanted]
             if chunk < 0 or local[-1] >= video.frame_count + CHUNK_SLACK_FRAMES:
                 raise InputError(
                     f"{self.path}: no chunk holds second {wanted[-1] / self.fps:.1f}. "
                     "Cut the video again."
                 )
-            shown = [min(index, video.frame_count - 1) for index in local]
-            runs = [(index, len(list(run))) for index, run in groupby(shown)]
-            frames = video.frames([index for index, _ in runs])
-            for frame, (_, repeats) in zip(frames, runs, strict=True):
-                yield from [frame] * repeats
+            yield video, [min(index, video.frame_count - 1) for index in local]
 
 
 def _natural_order(name: str) -> list[int | str]:

@@ -30,7 +30,7 @@ class VideoFile(Video):
         return int(np.searchsorted(stamps, stamps[0] + (tick + 0.5) * step, side="right")) - 1
 
     def _decode(self, indices: Sequence[int]) -> Iterator[np.ndarray]:
-        self._check_within(indices)
+        self.check(indices)
         done = 0
         for frame in self._decode_by_seeking(indices):
             done += 1

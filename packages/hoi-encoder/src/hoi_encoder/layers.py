@@ -1,0 +1,60 @@
+"""Pieces that the video tower, the text tower and the reconstruction decoder share."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from timm.layers.activations import QuickGELU
+from torch import Tensor, nn
+
+ACTIVATIONS: dict[str, Callable[..., nn.Module]] = {
+    "quick_gelu": QuickGELU,
+    "gelu": nn.GELU,
+    "gelu_tanh": partial(nn.GELU, approximate="tanh"),
+}
+
+
+class Attention(nn.Module):
+    """Multi-head attention on four plain `Linear` layers, so that each can take an adapter."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        if width % heads:
+            raise ValueError(f"A width of {width} cannot be split into {heads} heads.")
+        self.heads = heads
+        self.q, self.k, self.v, self.out = (nn.Linear(width, width) for _ in range(4))
+
+    def forward(self, x: Tensor, context: Tensor, *, causal: bool = False) -> Tensor:
+        """[B, L, D] attends to [B, S, D]."""
+        q, k, v = self.q(x), self.k(context), self.v(context)
+        return self.out(attend(q, k, v, self.heads, causal=causal))
+
+
+def attend(q: Tensor, k: Tensor, v: Tensor, heads: int, *, causal: bool = False) -> Tensor:
+    """Fused attention of [B, L, D] queries over [B, S, D] keys and values."""
+    q, k, v = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in (q, k, v))
+    return F.scaled_dot_product_attention(q, k, v, is_causal=causal).transpose(1, 2).flatten(2)
+
+
+def resize_time(table: Tensor, frames: int) -> Tensor:
+    """A [T, D] table as [frames, D], by LaViLa's rule: interpolate to grow, truncate to shrink."""
+    if frames <= len(table):
+        return table[:frames]
+    return F.interpolate(table.T[None], frames, mode="linear")[0].T
+
+
+def select_tubes(x: Tensor, tubes: Tensor | None) -> Tensor:
+    """Keep the [B, n] locations of [B, T, N, C] in every frame, or all of them for None."""
+    return x if tubes is None else x.take_along_dim(tubes[:, None, :, None], dim=2)
+
+
+def positions(space: Tensor, time: Tensor, frames: int, tubes: Tensor | None) -> Tensor:
+    """[N, D] and [T, D] tables summed at the [B, n] `tubes`: [B or 1, frames, n, D]."""
+    # Unlike indexing, an embedding sums its gradient in a fixed order, which resuming relies on.
+    where = space[None] if tubes is None else F.embedding(tubes, space)
+    return where[:, None] + resize_time(time, frames)[:, None]
+
+
+def table(rows: int, width: int, std: float) -> nn.Parameter:
+    return nn.Parameter(nn.init.normal_(torch.empty(rows, width), std=std))

@@ -1,0 +1,108 @@
+"""CLIP's and SigLIP's text towers, with their tokenizers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from timm.layers import Mlp
+from torch import Tensor, nn
+
+from hoi_encoder.layers import ACTIVATIONS, Attention, table
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextConfig:
+    """A text tower's sizes. The defaults are CLIP's choices."""
+
+    width: int
+    depth: int
+    heads: int
+    mlp_width: int
+    embed_dim: int | None = None
+    """The size of a projection after pooling, if there is one."""
+    family: str = "clip"
+    """`clip` is causal and pools at the end token. `siglip` pools at the last position."""
+    vocabulary: int = 49408
+    context: int = 77
+    activation: str = "quick_gelu"
+    eps: float = 1e-5
+    tokenizer_bytes: int = 0
+    """The size of SigLIP's SentencePiece model, which travels with the weights."""
+
+
+class TextBlock(nn.Module):
+    def __init__(self, config: TextConfig) -> None:
+        super().__init__()
+        self.causal = config.family == "clip"
+        self.attention_norm = nn.LayerNorm(config.width, config.eps)
+        self.attention = Attention(config.width, config.heads)
+        self.mlp_norm = nn.LayerNorm(config.width, config.eps)
+        activation: Any = ACTIVATIONS[config.activation]
+        self.mlp = Mlp(config.width, config.mlp_width, act_layer=activation)
+
+    def forward(self, x: Tensor) -> Tensor:
+        normed = self.attention_norm(x)
+        x = x + self.attention(normed, normed, causal=self.causal)
+        return x + self.mlp(self.mlp_norm(x))
+
+
+class TextTower(nn.Module):
+    sentencepiece: Tensor
+
+    def __init__(self, config: TextConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.token_embed = nn.Embedding(config.vocabulary, config.width)
+        self.position_embed = table(config.context, config.width, 0.01)
+        self.blocks = nn.Sequential(*(TextBlock(config) for _ in range(config.depth)))
+        self.norm = nn.LayerNorm(config.width, config.eps)
+        self.projection = (
+            nn.Linear(config.width, config.embed_dim, bias=config.family == "siglip")
+            if config.embed_dim
+            else nn.Identity()
+        )
+        if config.family == "siglip":
+            model = torch.zeros(config.tokenizer_bytes, dtype=torch.uint8)
+            self.register_buffer("sentencepiece", model)
+        self._tokenizer: Any = None
+
+    def forward(self, ids: Tensor) -> Tensor:
+        """[B, L] token ids to the pooled [B, width] feature, before `projection`."""
+        x = self.blocks(self.token_embed(ids) + self.position_embed[: ids.shape[1]])
+        if self.config.family == "siglip":
+            return self.norm(x[:, -1])
+        return self.norm(x.take_along_dim(ids.argmax(dim=1)[:, None, None], dim=1)[:, 0])
+
+    def tokenize(self, texts: Sequence[str]) -> Tensor:
+        """[B, L] token ids on the CPU. Text that is too long is cut, and keeps its end token."""
+        context = self.config.context
+        if self.config.family == "clip":
+            ids = _clip_tokenizer()(list(texts), context)
+            # Nothing after the end token reaches it through a causal mask.
+            return ids[:, : int(ids.argmax(dim=1).max()) + 1]
+        if self._tokenizer is None:
+            self._tokenizer = _siglip_tokenizer(self.sentencepiece.cpu().numpy().tobytes())
+        batch = self._tokenizer(
+            list(texts), padding="max_length", max_length=context, truncation=True
+        )
+        return torch.tensor(batch["input_ids"])
+
+
+@cache
+def _clip_tokenizer() -> Callable[[list[str], int], Tensor]:
+    from open_clip.tokenizer import SimpleTokenizer
+
+    return SimpleTokenizer()
+
+
+def _siglip_tokenizer(model: bytes) -> Any:
+    from transformers import SiglipTokenizer
+
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "spiece.model")
+        path.write_bytes(model)
+        return SiglipTokenizer(str(path))

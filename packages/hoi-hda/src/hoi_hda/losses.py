@@ -1,0 +1,107 @@
+"""Equations 1 to 4, 6 and 7 of the paper, unweighted.
+
+The box, noun and verb losses are sums. The caller divides by the count in the global batch, so
+that micro-batches and ranks add up to the whole.
+"""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from hoi_hda.boxes import is_present, overlaps, to_centres, to_corners
+
+TEMPERATURE = 0.07
+
+
+class BoxLoss(NamedTuple):
+    """Sums over matched boxes."""
+
+    l1: Tensor
+    giou: Tensor
+    """Of 1 - GIoU."""
+    iou: Tensor
+    """For reporting."""
+
+
+def box_loss(predicted: Tensor, targets: Tensor, matched: Tensor) -> BoxLoss:
+    """Eq. 1 for [..., Q, 4] centres and sizes, [..., M, 4] corners and their [..., M] queries."""
+    chosen = predicted.take_along_dim(matched[..., None], dim=-2)
+    iou, giou = overlaps(to_corners(chosen), targets)
+    l1 = (chosen - to_centres(targets)).abs().sum(dim=-1)
+    present = is_present(targets)
+    return BoxLoss(*(term.where(present, 0).sum() for term in (l1, 1 - giou, iou.detach())))
+
+
+def noun_loss(
+    queries: Tensor,
+    dictionary: Tensor,
+    nouns: Tensor,
+    matched: Tensor,
+    *,
+    temperature: float = TEMPERATURE,
+    synonym_threshold: float | None = None,
+) -> Tensor:
+    """Eq. 6, summed over nouns, for [B, Q, E] embeddings and a [V, E] dictionary.
+
+    `nouns` is [B, M] dictionary rows, -1 if absent, and `matched` is their queries. Entries with
+    a cosine to the true noun above `synonym_threshold` are no negatives, as in Helping Hands.
+    """
+    chosen = queries.take_along_dim(matched[..., None], dim=1).flatten(0, 1)
+    nouns = nouns.flatten()
+    similarity = _cosines(chosen, dictionary)
+    if synonym_threshold is not None:
+        rows = nouns.clamp(min=0)
+        synonyms = _cosines(dictionary[rows], dictionary) > synonym_threshold
+        similarity = similarity.masked_fill(synonyms.scatter(1, rows[:, None], False), -1)
+    return F.cross_entropy(similarity / temperature, nouns, ignore_index=-1, reduction="sum")
+
+
+def verb_loss(
+    queries: Tensor, dictionary: Tensor, verbs: Tensor, *, temperature: float = TEMPERATURE
+) -> Tensor:
+    """One term of Eq. 7: the mean over [B, Q, E] queries, summed over clips that have a verb.
+
+    `verbs` is bool [B, V], over a [V, E] dictionary.
+    """
+    # Calling every verb right gives a clip without one a loss of zero.
+    positives = verbs | ~verbs.any(dim=1, keepdim=True)
+    logits = _cosines(queries, dictionary) / temperature
+    return _log_of_sum(logits, positives[:, None]).mean(dim=1).sum()
+
+
+def egonce_positives(verbs: Tensor, nouns: Tensor) -> Tensor:
+    """bool [B, B] from multi-hot [B, V] and [B, N]: a clip, and those sharing a verb and a noun."""
+    verbs, nouns = verbs.float(), nouns.float()
+    itself = torch.eye(len(verbs), dtype=torch.bool, device=verbs.device)
+    return itself | ((verbs @ verbs.T > 0) & (nouns @ nouns.T > 0))
+
+
+def egonce_loss(
+    video: Tensor,
+    text: Tensor,
+    positives: Tensor,
+    *,
+    temperature: float = TEMPERATURE,
+    mean_of_logs: bool = False,
+) -> Tensor:
+    """Eq. 4 in both directions, added, for [B, E] embeddings paired by row.
+
+    `mean_of_logs` is Helping Hands' form; the default is the paper's and EgoVLP's.
+    """
+    logits = _cosines(video, text) / temperature
+    row_loss = _mean_of_logs if mean_of_logs else _log_of_sum
+    return row_loss(logits, positives).mean() + row_loss(logits.T, positives.T).mean()
+
+
+def _cosines(a: Tensor, b: Tensor) -> Tensor:
+    return F.normalize(a, dim=-1) @ F.normalize(b, dim=-1).T
+
+
+def _log_of_sum(logits: Tensor, positives: Tensor) -> Tensor:
+    return logits.logsumexp(dim=-1) - logits.where(positives, -torch.inf).logsumexp(dim=-1)
+
+
+def _mean_of_logs(logits: Tensor, positives: Tensor) -> Tensor:
+    return -(logits.log_softmax(dim=-1) * positives).sum(dim=-1) / positives.sum(dim=-1)

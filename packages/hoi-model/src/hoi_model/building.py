@@ -1,0 +1,169 @@
+"""A model ready to train: which parts are new, which get adapters and which stay frozen."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import torch
+from torch import nn
+
+from hoi_data import InputError
+from hoi_encoder import TextConfig, VideoConfig
+from hoi_hda import DecoderConfig, HDADecoder
+from hoi_model.checkpoint import load, resolve, stored_state, without_reconstruction
+from hoi_model.model import HOIModel, digest
+from hoi_model.pretrained import is_siglip
+from hoi_model.spec import Base, Lora, ModelSpec, Preprocessing
+
+
+@dataclass
+class NewTowers:
+    """The sizes of towers that start from random weights."""
+
+    image_size: int = 48
+    patch_size: int = 8
+    width: int = 64
+    depth: int = 2
+    heads: int = 4
+
+
+@dataclass
+class NewDecoder:
+    """The sizes of a decoder that starts from random weights."""
+
+    width: int = 256
+    depth: int = 3
+    heads: int = 4
+    object_queries: int = 10
+
+
+@dataclass
+class ModelOptions:
+    base: str | None = None
+    """What `load` takes. Without it everything is new, and everything trains."""
+    decoder: str | None = None
+    """A Helping Hands decoder for LaViLa's towers. A base without a decoder gets a new one."""
+    frames: int = 4
+    dropout: float = 0.1
+    lora_rank: int = 8
+    """0 trains the video tower and the decoder in full."""
+    lora_alpha: float = 4.0
+    train_heads: bool = False
+    """Whether a pretrained decoder's heads train beside its adapters."""
+    new_towers: NewTowers = field(default_factory=NewTowers)
+    new_decoder: NewDecoder = field(default_factory=NewDecoder)
+
+    def __post_init__(self) -> None:
+        sizes = [self.frames, *vars(self.new_towers).values(), *vars(self.new_decoder).values()]
+        if min(sizes) < 1 or self.lora_rank < 0:
+            raise InputError("model: frames and sizes must be from 1, and lora_rank from 0.")
+        if not 0 <= self.dropout < 1:
+            raise InputError(f"model.dropout is {self.dropout}. Give a share from 0 to below 1.")
+        if self.decoder and not self.base:
+            raise InputError("model.decoder needs the towers that it fits. Set model.base too.")
+
+
+def build(options: ModelOptions) -> HOIModel:
+    """A model in training mode. New parts are drawn from torch's global generator."""
+    try:
+        model = _from_base(options, options.base) if options.base else _from_scratch(options)
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"model: {error}") from None
+    return model.train()
+
+
+def _from_scratch(options: ModelOptions) -> HOIModel:
+    sizes = options.new_towers
+    shared = {"width": sizes.width, "heads": sizes.heads, "mlp_width": 4 * sizes.width}
+    video = VideoConfig(
+        **shared,  # type: ignore[arg-type]
+        image_size=sizes.image_size,
+        patch_size=sizes.patch_size,
+        depth=sizes.depth,
+        frames=options.frames,
+        pool="mean",
+        activation="gelu",
+    )
+    spec = ModelSpec(
+        video=video,
+        text=TextConfig(**shared, depth=1),  # type: ignore[arg-type]
+        decoder=_new_decoder(options, video, embed_dim=sizes.width, text_width=sizes.width),
+        preprocessing=Preprocessing(resize="bicubic"),
+        frames=options.frames,
+        reconstruction=True,
+    )
+    model = HOIModel(spec)
+    _start_with_coordinates(model)
+    return model
+
+
+def _from_base(options: ModelOptions, source: str) -> HOIModel:
+    source = resolve(source)
+    decoder_source = options.decoder and resolve(options.decoder)
+    base = load(source, decoder_source)
+    inflated, adapted = is_siglip(source), options.lora_rank > 0
+    if base.spec.decoder:
+        config = replace(base.spec.decoder, dropout=options.dropout)
+    else:
+        config = _new_decoder(options, base.spec.video, base.text.config.embed_dim or 0, None)
+    decoder = HDADecoder(config)
+    if base.decoder:
+        decoder.load_state_dict(base.decoder.state_dict())
+    lora = Lora(
+        rank=options.lora_rank,
+        alpha=options.lora_alpha,
+        attentions=("space",) if inflated else ("time", "space"),
+        decoder=base.decoder is not None,
+    )
+    frozen = digest(without_reconstruction(stored_state(base)))
+    spec = replace(
+        base.spec,
+        decoder=config,
+        frames=options.frames,
+        reconstruction=True,
+        lora=lora if adapted else None,
+        base=Base(source=source, decoder=decoder_source, digest=frozen),
+    )
+    model = HOIModel(spec, base.video, base.text, decoder)
+    if base.blend is not None:
+        model.blend = base.blend
+    model.text.requires_grad_(False)
+    if model.blend is None:  # The decoder gives the video embedding, so this one is never used.
+        model.video.projection.requires_grad_(False)
+    new = model.video.temporal_parameters() if inflated else []
+    for parameter in new + (decoder.head_parameters() if options.train_heads else []):
+        parameter.requires_grad_()
+    return model
+
+
+def _new_decoder(
+    options: ModelOptions, video: VideoConfig, embed_dim: int, text_width: int | None
+) -> DecoderConfig:
+    return DecoderConfig(
+        **vars(options.new_decoder),
+        mlp_width=4 * options.new_decoder.width,
+        token_width=video.width,
+        tubes=video.tubes,
+        embed_dim=embed_dim,
+        text_width=text_width,
+        frames=options.frames,
+        dropout=options.dropout,
+    )
+
+
+@torch.no_grad()
+def _start_with_coordinates(model: HOIModel) -> None:
+    """Start the position tables as smooth waves. From noise, learning where things are is slow."""
+    side = math.isqrt(model.spec.video.tubes)
+    space = torch.cartesian_prod(*[torch.linspace(-1, 1, side)] * 2)
+    time = torch.linspace(-1, 1, model.spec.frames)[:, None]
+
+    def waves(table: nn.Parameter, coordinates: torch.Tensor) -> None:
+        frequencies = 1.5 * torch.randn(coordinates.shape[1], table.shape[1])
+        table.copy_(0.5 * torch.sin(coordinates @ frequencies + 7 * torch.rand(table.shape[1])))
+
+    for part in (model.video, model.decoder, model.reconstruction):
+        assert part is not None
+        waves(part.space_embed, space)
+        waves(part.time_embed, time)

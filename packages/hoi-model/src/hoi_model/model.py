@@ -1,0 +1,196 @@
+"""The parts assembled, and the embeddings that they give."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from itertools import groupby
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from hoi_data import InputError
+from hoi_data.resize import resize_frames
+from hoi_encoder import ReconstructionDecoder, TextTower, TimeSformer, add_lora
+from hoi_hda import HDADecoder
+from hoi_model.spec import ModelSpec
+
+FRAMES_PER_PASS = 128
+TEXTS_PER_PASS = 256
+
+
+class Encoding(NamedTuple):
+    """What one pass over B clips gives. A model without a decoder has no queries or boxes."""
+
+    video: Tensor
+    """[B, E], not unit length."""
+    tokens: Tensor
+    """[B, T, n, D], from the encoder."""
+    queries: Tensor | None = None
+    """[B, Q, E]: hands, objects, then the video."""
+    boxes: Tensor | None = None
+    """[B, T, Q, 4]: centre and size, as fractions of the resized frame."""
+
+
+class HOIModel(nn.Module):
+    """A video tower, a text tower and usually an HDA decoder. `hoi_model.load` makes one.
+
+    A decoder with its own text projection, as in Helping Hands, has its own joint space and gives
+    the video embedding. One without works in the towers' space, and adds to their video embedding
+    through `blend`, which starts at zero so that training begins from their zero-shot skill.
+    """
+
+    def __init__(
+        self,
+        spec: ModelSpec,
+        video: TimeSformer | None = None,
+        text: TextTower | None = None,
+        decoder: HDADecoder | None = None,
+    ) -> None:
+        """Parts that are not given are made new, from `spec`."""
+        super().__init__()
+        self.spec = spec
+        self.video = video or TimeSformer(spec.video)
+        self.text = text or TextTower(spec.text)
+        self.decoder = decoder or (HDADecoder(spec.decoder) if spec.decoder else None)
+        self.blend = self.reconstruction = None
+        if spec.decoder and not spec.decoder.text_width:
+            self.blend = nn.Linear(spec.decoder.embed_dim, spec.decoder.embed_dim, bias=False)
+            nn.init.zeros_(self.blend.weight)
+        if spec.reconstruction:
+            self.reconstruction = ReconstructionDecoder(
+                width=spec.video.width, tubes=spec.video.tubes, frames=spec.frames
+            )
+        if lora := spec.lora:
+            add_lora(self.video, rank=lora.rank, alpha=lora.alpha, attentions=lora.attentions)
+            if lora.decoder and self.decoder:
+                self.decoder.add_lora(rank=lora.rank, alpha=lora.alpha)
+
+    @property
+    def num_frames(self) -> int:
+        """How many frames the model was trained on. It accepts any number."""
+        return self.spec.frames
+
+    @property
+    def device(self) -> torch.device:
+        return self.video.space_embed.device
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of the weights as they are now, the architecture and the preprocessing."""
+        spec = json.dumps(asdict(replace(self.spec, base=None)), sort_keys=True)
+        return hashlib.sha256((spec + digest(self.state_dict())).encode()).hexdigest()
+
+    def forward(self, pixels: Tensor, visible: Tensor | None = None) -> Encoding:
+        """Encode normalised [B, T, 3, H, W] pixels at the [B, n] `visible` tubes, or at all."""
+        tokens = self.video(pixels, visible)
+        frames = pixels.shape[1]
+        patches = self.video.patch_tokens(tokens, frames)
+        if self.decoder is None:
+            return Encoding(self.video.pool(tokens, frames), patches)
+        states = self.decoder(patches, visible)
+        queries = self.decoder.embed(states)
+        video = queries[:, -1]
+        if self.blend is not None:
+            video = self.video.pool(tokens, frames) + self.blend(video)
+        return Encoding(video, patches, queries, self.decoder.boxes(states, frames))
+
+    def encode_video(self, pixels: Tensor) -> Tensor:
+        """Normalised [B, T, 3, H, W] pixels, for any T, to [B, E], not unit length."""
+        return self(pixels).video
+
+    def encode_tokens(self, ids: Tensor) -> Tensor:
+        """[B, L] token ids to [B, E], not unit length."""
+        return self.project_text(self.text(ids))
+
+    def project_text(self, pooled: Tensor) -> Tensor:
+        """The text tower's [B, width] features to [B, E]."""
+        if self.decoder is not None and self.decoder.text_projection is not None:
+            return self.decoder.text_projection(pooled)
+        return self.text.projection(pooled)
+
+    def preprocess(self, frames: Tensor) -> Tensor:
+        """uint8 [T, H, W, 3] frames to normalised [T, 3, size, size] on the model's device."""
+        frames = torch.as_tensor(frames)
+        if (
+            frames.dtype != torch.uint8
+            or frames.ndim != 4
+            or frames.shape[3] != 3
+            or not len(frames)
+        ):
+            raise InputError(
+                f"A clip must be uint8 [T, H, W, 3], not {frames.dtype} {list(frames.shape)}."
+            )
+        # Only the CPU resizes bytes, and the same filter has to serve every device.
+        resized = resize_frames(
+            frames.cpu(), self.spec.video.image_size, self.spec.preprocessing.resize
+        )
+        return self.normalise(resized.to(self.device))
+
+    def normalise(self, pixels: Tensor) -> Tensor:
+        """[..., 3, H, W] on the scale of 0 to 255, to float32 on the scale of the weights."""
+        settings = self.spec.preprocessing
+        statistics = torch.tensor([settings.mean, settings.std])[..., None, None]
+        mean, std = statistics.to(pixels.device, non_blocking=True)
+        return (pixels - mean) / std
+
+    def embed_videos(self, clips: Sequence[Tensor]) -> Tensor:
+        """uint8 [T, H, W, 3] clips, of any lengths and sizes, to unit-length [B, E]."""
+        embeddings = []
+        with self.inference():
+            for frames, run in groupby(clips, len):
+                alike, step = list(run), max(FRAMES_PER_PASS // max(frames, 1), 1)
+                for first in range(0, len(alike), step):
+                    pixels = [self.preprocess(clip) for clip in alike[first : first + step]]
+                    embeddings.append(self.encode_video(torch.stack(pixels)))
+        return self._unit_rows(embeddings)
+
+    def embed_texts(self, texts: Sequence[str]) -> Tensor:
+        """Texts to unit-length [B, E]."""
+        if isinstance(texts, str):
+            raise InputError("embed_texts takes a list of texts. Put a single one in a list.")
+        embeddings = []
+        with self.inference():
+            for first in range(0, len(texts), TEXTS_PER_PASS):
+                ids = self.tokenize(texts[first : first + TEXTS_PER_PASS])
+                embeddings.append(self.encode_tokens(ids))
+        return self._unit_rows(embeddings)
+
+    def tokenize(self, texts: Sequence[str]) -> Tensor:
+        """Texts to [B, L] token ids on the model's device."""
+        ids = self.text.tokenize(texts)
+        if int(ids.max()) >= self.spec.text.vocabulary:
+            raise InputError(
+                f"This model has {self.spec.text.vocabulary} token embeddings, too few for its "
+                "tokenizer. Give it token ids through encode_tokens."
+            )
+        return ids.to(self.device, non_blocking=True)
+
+    @contextmanager
+    def inference(self) -> Iterator[None]:
+        """Switch dropout and gradients off for a block, even in the middle of training."""
+        training = self.training
+        try:
+            with torch.no_grad():
+                self.eval()
+                yield
+        finally:
+            self.train(training)
+
+    def _unit_rows(self, embeddings: list[Tensor]) -> Tensor:
+        if not embeddings:
+            size = (self.spec.decoder or self.spec.text).embed_dim or self.spec.text.width
+            return torch.empty(0, size, device=self.device)
+        return F.normalize(torch.cat(embeddings).float(), dim=-1)
+
+
+def digest(state: Mapping[str, Tensor]) -> str:
+    """SHA-256 of names and values, so that it is the same whatever file they came from."""
+    sha = hashlib.sha256()
+    for name in sorted(state):
+        sha.update(name.encode())
+        sha.update(state[name].detach().cpu().flatten().view(torch.uint8).numpy().data)
+    return sha.hexdigest()

@@ -1,0 +1,212 @@
+"""The total objective, Eq. 5 of the paper."""
+
+from dataclasses import dataclass, field, fields
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from hoi_data import InputError
+from hoi_hda import assign, box_cost, box_loss, egonce_loss, noun_cost, noun_loss, verb_loss
+from hoi_hda.boxes import is_present
+from hoi_mask import Mask, tubelet_sets
+from hoi_mask.sampling import PAPER_MIX, mask_from_noise, masked_count, probabilities
+from hoi_model.model import Encoding, HOIModel
+
+TERMS = ("video_text", "noun", "verb", "box", "reconstruction")
+
+
+@dataclass
+class MaskOptions:
+    ratio: float = 0.5
+    """0 switches masking and reconstruction off."""
+    strategy: str = "mixed"
+    """`mixed` draws a strategy for each clip, with the probabilities in `mix`."""
+    mix: dict[str, float] = field(default_factory=lambda: {**PAPER_MIX, "random": 0.0})
+
+    def __post_init__(self) -> None:
+        try:
+            probabilities(self.choice)
+            masked_count(self.ratio, 1_000_000)
+        except ValueError as error:
+            raise InputError(f"mask: {error}") from None
+
+    @property
+    def choice(self) -> str | dict[str, float]:
+        return self.mix if self.strategy == "mixed" else self.strategy
+
+
+@dataclass
+class LossOptions:
+    """The weight of each term, then the readings of the paper that can be switched."""
+
+    video_text: float = 0.2
+    noun: float = 0.5
+    verb: float = 0.3
+    box: float = 1.0
+    reconstruction: float = 1.0
+    box_l1: float = 3.75
+    box_giou: float = 1.5
+    temperature: float = 0.07
+    egonce_mean_of_logs: bool = False
+    nouns_match_hands: bool = False
+    noun_synonym_threshold: float | None = None
+    reconstruction_sums_channels: bool = False
+
+    def __post_init__(self) -> None:
+        weights = [getattr(self, name) for name in (*TERMS, "box_l1", "box_giou")]
+        if not all(weight >= 0 for weight in weights) or not self.temperature > 0:
+            raise InputError("loss: weights must be from 0, and the temperature above 0.")
+
+
+@dataclass
+class Batch:
+    """B clips, ready for a training step."""
+
+    frames: Tensor
+    """uint8 [B, T, S, S, 3], already at the model's size."""
+    hand_boxes: Tensor
+    """[B, T, K, 4] corners as fractions of the frame; zeros if absent."""
+    object_boxes: Tensor
+    verbs: Tensor
+    """bool [B, V] over the verb dictionary."""
+    nouns: Tensor
+    """bool [B, N] over the noun dictionary."""
+    noun_targets: Tensor
+    """[B, M] dictionary rows that the noun loss matches; -1 if absent."""
+    noise: Tensor
+    """[B, tubes + 1] uniform draws. Each clip brings its own, so no split changes its mask."""
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    def __getitem__(self, clips: slice) -> "Batch":
+        return Batch(*(tensor[clips] for tensor in self._tensors()))
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(*(tensor.to(device, non_blocking=True) for tensor in self._tensors()))
+
+    def pin_memory(self) -> "Batch":
+        return Batch(*(tensor.pin_memory() for tensor in self._tensors()))
+
+    def counts(self) -> Tensor:
+        """What losses average over: clips, hand boxes, object boxes, nouns, clips with a verb."""
+        counted = (
+            torch.ones_like(self.noise[:, 0]),
+            is_present(self.hand_boxes),
+            is_present(self.object_boxes),
+            self.noun_targets >= 0,
+            self.verbs.any(dim=1),
+        )
+        return torch.stack([items.sum(dtype=torch.float32) for items in counted])
+
+    def _tensors(self) -> list[Tensor]:
+        return [getattr(self, column.name) for column in fields(self)]
+
+
+class Pass(NamedTuple):
+    """A masked forward pass over a batch."""
+
+    encoding: Encoding
+    mask: Mask
+    reconstruction_error: Tensor | None
+    """[B], or None if nothing was reconstructed."""
+
+
+class Objective:
+    def __init__(self, model: HOIModel, mask: MaskOptions, loss: LossOptions) -> None:
+        if model.spec.decoder is None:
+            raise InputError("Training needs a model with a decoder.")
+        try:
+            masked_count(mask.ratio, model.spec.video.tubes)
+        except ValueError as error:
+            raise InputError(f"mask: {error}") from None
+        self.model, self.masking, self.options = model, mask, loss
+        self.layout = model.spec.decoder
+
+    def mask(self, batch: Batch) -> Mask:
+        size, patch_size = self.model.spec.video.image_size, self.model.spec.video.patch_size
+        sets = tubelet_sets(
+            batch.hand_boxes * size,
+            batch.object_boxes * size,
+            image_size=size,
+            patch_size=patch_size,
+        )
+        return mask_from_noise(
+            *sets, batch.noise, ratio=self.masking.ratio, strategy=self.masking.choice
+        )
+
+    def encode(self, batch: Batch, *, reconstruct: bool = True) -> Pass:
+        """Run the model on the visible tubes. This is the part to put under autocast."""
+        model, mask = self.model, self.mask(batch)
+        pixels = model.normalise(batch.frames.permute(0, 1, 4, 2, 3))
+        encoding = model(pixels, mask.visible)
+        wanted = reconstruct and self.options.reconstruction and mask.masked.numel()
+        if not wanted or model.reconstruction is None:
+            return Pass(encoding, mask, None)
+        with torch.no_grad():
+            target = model.video.embed_patches(pixels, mask.masked)
+        error = model.reconstruction.loss(
+            model.reconstruction(encoding.tokens, *mask),
+            target,
+            sum_channels=self.options.reconstruction_sums_channels,
+        )
+        return Pass(encoding, mask, error)
+
+    def video_text(self, video: Tensor, text: Tensor, positives: Tensor) -> Tensor:
+        """EgoNCE on [B, E] embeddings: the one term that needs the whole batch at once."""
+        return egonce_loss(
+            video,
+            text,
+            positives,
+            temperature=self.options.temperature,
+            mean_of_logs=self.options.egonce_mean_of_logs,
+        )
+
+    def clip_terms(
+        self, batch: Batch, done: Pass, verbs: Tensor, nouns: Tensor, counts: Tensor
+    ) -> dict[str, Tensor]:
+        """This batch's share of the other four terms, unweighted, and of `box_iou`.
+
+        `verbs` [V, E] and `nouns` [N, E] are the dictionaries. `counts` is `Batch.counts` for the
+        global batch, so the shares of all its parts add up to its mean.
+        """
+        options, hands, objects = self.options, self.layout.hands, self.layout.objects
+        assert done.encoding.queries is not None and done.encoding.boxes is not None
+        queries, boxes = done.encoding.queries.float(), done.encoding.boxes
+        clips, hand_count, object_count, noun_count, verb_count = counts.clamp(min=1)
+        namers = queries[:, :-1] if options.nouns_match_hands else queries[:, objects]
+        hand_match, object_match, noun_match = assign(
+            box_cost(boxes[:, :, hands], batch.hand_boxes),
+            box_cost(boxes[:, :, objects], batch.object_boxes),
+            noun_cost(namers, nouns, batch.noun_targets),
+        )
+        hand = box_loss(boxes[:, :, hands], batch.hand_boxes, hand_match)
+        thing = box_loss(boxes[:, :, objects], batch.object_boxes, object_match)
+        terms = dict.fromkeys(("noun", "verb", "reconstruction"), queries.new_zeros(()))
+        terms["box"] = options.box_l1 * (hand.l1 / hand_count + thing.l1 / object_count)
+        terms["box"] += options.box_giou * (hand.giou / hand_count + thing.giou / object_count)
+        terms["box_iou"] = (hand.iou + thing.iou) / (counts[1] + counts[2]).clamp(min=1)
+        if len(nouns):
+            terms["noun"] = noun_loss(
+                namers,
+                nouns,
+                batch.noun_targets,
+                noun_match,
+                temperature=options.temperature,
+                synonym_threshold=options.noun_synonym_threshold,
+            ).div(noun_count)
+        if len(verbs):
+            by_hand, by_object = (
+                verb_loss(queries[:, role], verbs, batch.verbs, temperature=options.temperature)
+                for role in (hands, objects)
+            )
+            terms["verb"] = (by_hand + by_object) / verb_count
+        if done.reconstruction_error is not None:
+            terms["reconstruction"] = done.reconstruction_error.sum() / clips
+        return terms
+
+    def total(self, terms: dict[str, Tensor]) -> Tensor:
+        """The weighted sum of whichever of the five terms are given."""
+        weighted = [getattr(self.options, name) * terms[name] for name in TERMS if name in terms]
+        return torch.stack(weighted).sum()
