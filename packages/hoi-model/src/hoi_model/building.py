@@ -95,6 +95,7 @@ def _from_scratch(options: ModelOptions) -> HOIModel:
     )
     model = HOIModel(spec)
     _start_with_coordinates(model)
+    _start_with_distinct_texts(model)
     return model
 
 
@@ -167,3 +168,17 @@ def _start_with_coordinates(model: HOIModel) -> None:
         assert part is not None
         waves(part.space_embed, space)
         waves(part.time_embed, time)
+
+
+@torch.no_grad()
+def _start_with_distinct_texts(model: HOIModel) -> None:
+    """Remove what all texts would share at the start. Contrastive losses collapse onto it."""
+    model.text.token_embed.weight[-2:] = 0  # CLIP's start and end tokens
+    for name, parameter in model.text.blocks.named_parameters():
+        if name.endswith(".bias"):
+            parameter.zero_()
+    assert model.decoder and model.decoder.text_projection
+    linear = model.decoder.text_projection[1]
+    assert isinstance(linear, nn.Linear)
+    linear.weight -= linear.weight.mean(dim=1, keepdim=True)  # The ReLU before it adds a mean.
+    linear.bias.zero_()

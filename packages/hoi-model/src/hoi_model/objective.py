@@ -7,7 +7,16 @@ import torch
 from torch import Tensor
 
 from hoi_data import InputError
-from hoi_hda import assign, box_cost, box_loss, egonce_loss, noun_cost, noun_loss, verb_loss
+from hoi_hda import (
+    assign,
+    box_cost,
+    box_loss,
+    egonce_loss,
+    egonce_positives,
+    noun_cost,
+    noun_loss,
+    verb_loss,
+)
 from hoi_hda.boxes import is_present
 from hoi_mask import Mask, tubelet_sets
 from hoi_mask.sampling import PAPER_MIX, mask_from_noise, masked_count, probabilities
@@ -153,12 +162,12 @@ class Objective:
         )
         return Pass(encoding, mask, error)
 
-    def video_text(self, video: Tensor, text: Tensor, positives: Tensor) -> Tensor:
-        """EgoNCE on [B, E] embeddings: the one term that needs the whole batch at once."""
+    def video_text(self, video: Tensor, text: Tensor, verbs: Tensor, nouns: Tensor) -> Tensor:
+        """EgoNCE on [B, E] embeddings and multi-hot labels. It alone needs the whole batch."""
         return egonce_loss(
             video,
             text,
-            positives,
+            egonce_positives(verbs, nouns),
             temperature=self.options.temperature,
             mean_of_logs=self.options.egonce_mean_of_logs,
         )

@@ -1,0 +1,32 @@
+"""Verb and noun taxonomies: Ego4D's (`label`) and EPIC-KITCHENS' (`key`)."""
+
+from collections import Counter
+from pathlib import Path
+
+from hoi_data.errors import InputError
+from hoi_data.files import read_text
+from hoi_data.tables import read_rows
+
+
+def read_taxonomy(path: Path) -> list[str]:
+    """The text of each class, by id. Without an `id` column, the id is the row number from 0."""
+    column = "label" if "label" in read_text(path)[:2000].lower().split("[")[0] else "key"
+    labels = {}
+    for position, row in enumerate(read_rows(path, required=[column])):
+        number = row.integer("id")
+        labels[position if number is None else number] = row.text(column)
+    if not labels or sorted(labels) != list(range(len(labels))) or not all(labels.values()):
+        raise InputError(f"{path}: needs a {column} for every id from 0 up. Fill the gaps.")
+    heads = {number: label.split("_(")[0] for number, label in labels.items()}
+    uses = Counter(heads.values())
+    # Two classes with one text could never be told apart, so those keep their bracket.
+    return [
+        spoken(heads[number] if uses[heads[number]] == 1 else labels[number])
+        for number in range(len(labels))
+    ]
+
+
+def spoken(label: str) -> str:
+    """A label as words for a text tower: `put-down` is "put down", `board:chopping` is reversed."""
+    words = " ".join(reversed(label.lower().split(":")))
+    return " ".join(words.replace("_", " ").replace("-", " ").split())

@@ -1,0 +1,18 @@
+"""Clips as training wants them: by index, at the model's size, with boxes and label ids."""
+
+from hoi_data.training.base import Sample, Sampling, TrainingSet
+from hoi_data.training.checking import Report, check
+from hoi_data.training.generated import WorldSet
+from hoi_data.training.opening import open_training_set
+from hoi_data.training.preparing import prepare
+
+__all__ = [
+    "Report",
+    "Sample",
+    "Sampling",
+    "TrainingSet",
+    "WorldSet",
+    "check",
+    "open_training_set",
+    "prepare",
+]

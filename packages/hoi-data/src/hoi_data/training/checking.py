@@ -1,0 +1,100 @@
+"""`hoi check`: find what training would skip, before it starts."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+from torch import Tensor
+
+from hoi_data.errors import InputError
+from hoi_data.progress import track
+from hoi_data.training.base import Sampling, TrainingSet
+from hoi_data.training.parallel import parallel_map
+from hoi_data.training.videos import VideoSet
+
+CLIPS_PER_JOB = 1024
+
+
+@dataclass
+class Problem:
+    clip: str
+    message: str
+    clips: int = 1
+    """How many clips have this same fault. `clip` is the first of them."""
+
+
+@dataclass
+class Report:
+    counts: Counter[str] = field(default_factory=Counter)
+    problems: dict[str, Problem] = field(default_factory=dict)
+
+    def add_problem(self, problem: Problem) -> None:
+        known = self.problems.setdefault(problem.message, problem)
+        if known is not problem:
+            known.clips += problem.clips
+
+
+COUNTS = (
+    *("clips", "bad_clips", "clips_with_verb", "clips_with_noun", "clips_with_boxes"),
+    *("frames", "frames_with_hand", "frames_with_object"),
+)
+
+
+def check(
+    data: TrainingSet, sampling: Sampling, *, decode_all: bool = False, workers: int = 1
+) -> Report:
+    """Open every video and check every clip's times and boxes. Coverage counts good clips only.
+
+    The first and last clip of each video are decoded, or all of them with `decode_all`.
+    """
+    data.check_sampling(sampling)
+    if isinstance(data, VideoSet):
+        jobs = data.by_video()
+    else:
+        jobs = np.array_split(np.arange(len(data)), len(data) // CLIPS_PER_JOB + 1)
+    report = Report(Counter(dict.fromkeys(COUNTS, 0)))
+    work = partial(_check_clips, data, sampling, decode_all)
+    for part in track(parallel_map(work, jobs, workers), "Checking", len(jobs)):
+        report.counts.update(part.counts)
+        for problem in part.problems.values():
+            report.add_problem(problem)
+    report.problems = dict(sorted(report.problems.items()))
+    return report
+
+
+def _check_clips(
+    data: TrainingSet, sampling: Sampling, decode_all: bool, clips: np.ndarray
+) -> Report:
+    report, video = Report(Counter(clips=len(clips))), None
+    hands: Tensor | np.ndarray
+    objects: Tensor | np.ndarray
+    for index in clips.tolist():
+        try:
+            if isinstance(data, VideoSet):
+                video = video or data.open(index, sampling)
+                indices, hands, objects = data.plan(index, video, sampling)
+                data.verify(index, video)
+                decode = decode_all or index in (clips[0], clips[-1])
+                (video.read if decode else video.check)(indices)
+            else:
+                _, hands, objects = data.load(index, sampling)
+        except InputError as error:
+            report.counts["bad_clips"] += 1
+            report.add_problem(Problem(data.name(index), str(error)))
+            continue
+        labels = data.labels(index)
+        with_hand, with_object = _frames_with_box(hands), _frames_with_box(objects)
+        report.counts.update(
+            clips_with_verb=int(bool(labels.verbs)),
+            clips_with_noun=int(bool(labels.nouns)),
+            clips_with_boxes=int(with_hand + with_object > 0),
+            frames=sampling.frames,
+            frames_with_hand=with_hand,
+            frames_with_object=with_object,
+        )
+    return report
+
+
+def _frames_with_box(boxes: Tensor | np.ndarray) -> int:
+    return int((boxes[..., 2:] > boxes[..., :2]).all(-1).any(-1).sum())

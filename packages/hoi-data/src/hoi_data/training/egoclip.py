@@ -1,0 +1,108 @@
+"""EgoClip for training, from a folder that holds its files as they were downloaded."""
+
+import logging
+import os
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from hoi_data.datasets import ego4d
+from hoi_data.datasets.egoclip import NOUN_CLASSES, VERB_CLASSES, read_egoclip
+from hoi_data.datasets.egoclip_boxes import read_boxes
+from hoi_data.datasets.taxonomy import read_taxonomy
+from hoi_data.errors import InputError
+from hoi_data.training.base import Sampling
+from hoi_data.training.videos import Plan, VideoSet
+from hoi_data.video import Video, open_video
+
+log = logging.getLogger(__name__)
+
+WINDOW_SECONDS = 600
+"""A hard negative comes from the same video and the same window."""
+
+_ANNOTATIONS = "Ego4D's annotations, https://ego4d-data.org"
+_BOXES = "hand_object_clip_per_video_4f_lavila_narrator_640"
+# For each part: the pattern that finds it, and where it comes from.
+PARTS = {
+    "table": ("egoclip.csv", "https://github.com/showlab/EgoVLP"),
+    "verbs": ("narration_verb_taxonomy*.csv", _ANNOTATIONS),
+    "nouns": ("narration_noun_taxonomy*.csv", _ANNOTATIONS),
+    "boxes": (_BOXES, f"unzip https://www.robots.ox.ac.uk/~czhang/{_BOXES}.zip"),
+}
+
+
+@dataclass(frozen=True)
+class EgoClipFiles:
+    root: Path
+    table: Path
+    verbs: Path
+    nouns: Path
+    boxes: Path
+
+    @classmethod
+    def find(cls, root: Path, **given: Path | None) -> "EgoClipFiles":
+        """Look under `root` for each part that is not given, and name all that are missing."""
+        found: dict[str, Path] = {}
+        for name, folders, files in os.walk(root, followlinks=True):
+            folder = Path(name)
+            for part, (pattern, _) in PARTS.items():
+                entries = folders if part == "boxes" else sorted(files)
+                match = next((e for e in entries if fnmatch(e.lower(), pattern)), None)
+                # Unzipping can nest the boxes in a second folder of the same name.
+                if match and found.get(part, folder) == folder:
+                    found[part] = folder / match
+            folders[:] = ego4d.subfolders_to_search(root, folder, set(folders))
+        found |= {part: path for part, path in given.items() if path}
+        if missing := [
+            f"{PARTS[p][0].replace('*', '')} ({PARTS[p][1]})" for p in PARTS if p not in found
+        ]:
+            raise InputError(
+                f"{root}: is not prepared data, and as an EgoClip folder it lacks "
+                f"{'; '.join(missing)}.\nPut or link them there, or name a manifest file instead."
+            )
+        return cls(root, **found)
+
+
+class EgoClipSet(VideoSet):
+    def __init__(self, files: EgoClipFiles) -> None:
+        verbs, nouns = _classes(files.verbs, VERB_CLASSES), _classes(files.nouns, NOUN_CLASSES)
+        table, self.malformed = read_egoclip(files.table)
+        if self.malformed:
+            log.info(f"{files.table}: left out {self.malformed:,} malformed lines.")
+        uids = table["uid"].combine_chunks()
+        self.uids, self.video_ids = uids.dictionary.to_pylist(), uids.indices.to_numpy()
+        self.starts, self.ends = table["start"].to_numpy(), table["end"].to_numpy()
+        windows = (table["time"].to_numpy().clip(min=0) // WINDOW_SECONDS).astype(np.int64)
+        groups = pa.array(self.video_ids * (windows.max() + 1) + windows, pa.int64())
+        labels = table.select(["text", "verbs", "nouns"]).append_column("group", groups)
+        super().__init__(labels, verbs, nouns)
+        self.videos = ego4d.find_video_folder(files.root, set(self.uids))
+        self.boxes = files.boxes
+
+    def name(self, index: int) -> str:
+        return f"{self._uid(index)} at {self.starts[index]:.3f} s"
+
+    def open(self, index: int, sampling: Sampling) -> Video:
+        return open_video(ego4d.video_path(self.videos, self._uid(index)), decoder=sampling.decoder)
+
+    def plan(self, index: int, video: Video, sampling: Sampling) -> Plan:
+        start, end = float(self.starts[index]), float(self.ends[index])
+        cues = read_boxes(self.boxes, self._uid(index), start, end)
+        plan = Plan.of(ego4d.frame_indices(start, end, sampling.frames), cues, sampling)
+        # The boxes' frames are counted at Ego4D's rate, which a user's copy may not have kept.
+        scale = (video.fps or ego4d.FPS) / ego4d.FPS
+        return plan._replace(indices=[round(frame * scale) for frame in plan.indices])
+
+    def _uid(self, index: int) -> str:
+        return str(self.uids[self.video_ids[index]])
+
+
+def _classes(path: Path, count: int) -> list[str]:
+    """Other projects' copies add classes after Ego4D's, which EgoClip never uses."""
+    classes = read_taxonomy(path)
+    if len(classes) < count:
+        raise InputError(f"{path}: has {len(classes)} classes, not Ego4D's {count}. Get it again.")
+    return classes[:count]

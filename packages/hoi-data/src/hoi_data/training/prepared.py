@@ -1,0 +1,99 @@
+"""Prepared data: sampled frames, boxes and labels in memory-mapped Arrow files."""
+
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import pyarrow as pa
+import torch
+
+from hoi_data.errors import InputError
+from hoi_data.files import check_format_version, read_json
+from hoi_data.resize import resize_to_bytes
+from hoi_data.training.base import Sample, Sampling, TrainingSet
+
+FORMAT_VERSION = 1
+RECORD = "prepared.json"
+INDEX = "labels.arrow"
+ROWS_PER_BATCH = 256
+SHARD = pa.schema(
+    {
+        "clip": pa.int64(),
+        "frames": pa.list_(pa.large_binary()),
+        "hand_boxes": pa.list_(pa.float32()),
+        "object_boxes": pa.list_(pa.float32()),
+    }
+)
+
+
+def shard_path(folder: Path, shard: int) -> Path:
+    return folder / f"shard-{shard:05d}.arrow"
+
+
+def open_arrow(path: Path) -> pa.ipc.RecordBatchFileReader:
+    try:
+        # Reading from the mapping, not the file, frees its descriptor: there can be many shards.
+        with pa.memory_map(str(path)) as file:
+            return pa.ipc.open_file(file.read_buffer())
+    except (OSError, pa.ArrowInvalid):
+        raise InputError(
+            f"{path}: is missing or damaged. Delete it if it is there, and run hoi prepare again."
+        ) from None
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    record = read_json(folder / RECORD)
+    check_format_version(record, FORMAT_VERSION, folder / RECORD)
+    return dict(record)
+
+
+class PreparedSet(TrainingSet):
+    def __init__(self, folder: Path) -> None:
+        record = read_record(folder)
+        if not (folder / INDEX).exists():
+            raise InputError(f"{folder}: is not finished. Run the same hoi prepare again.")
+        super().__init__(open_arrow(folder / INDEX).read_all(), record["verbs"], record["nouns"])
+        self.folder, self.synthetic = folder, record["synthetic"]
+        self.stored = Sampling(**record["sampling"])
+        self._shards: dict[int, pa.ipc.RecordBatchFileReader] = {}
+
+    def name(self, index: int) -> str:
+        return str(self.table["name"][index].as_py())
+
+    def check_sampling(self, sampling: Sampling) -> None:
+        stored = self.stored
+        if (
+            stored.frames != sampling.frames
+            or stored.size < sampling.size
+            or (stored.resize == "crop") != (sampling.resize == "crop")
+        ):
+            raise InputError(
+                f"{self.folder}: holds {stored.frames} frames of {stored.size} pixels, resized by "
+                f"{stored.resize}.\nFor this model, prepare with --frames {sampling.frames} "
+                f"--size {sampling.size} --resize {sampling.resize}."
+            )
+
+    def load(self, index: int, sampling: Sampling) -> Sample:
+        shard, row = (self.table[name][index].as_py() for name in ("shard", "row"))
+        if shard not in self._shards:
+            self._shards[shard] = open_arrow(shard_path(self.folder, shard))
+        batch, row = self._shards[shard].get_batch(row // ROWS_PER_BATCH), row % ROWS_PER_BATCH
+        images: list[Any] = [
+            cv2.imdecode(np.frombuffer(image.as_buffer(), np.uint8), cv2.IMREAD_COLOR_RGB)
+            for image in batch["frames"][row].values
+        ]
+        if any(image is None for image in images):
+            path = shard_path(self.folder, shard)
+            raise InputError(f"{path}: is damaged. Delete it, and run hoi prepare again.")
+        frames = torch.from_numpy(np.stack(images))
+        if self.stored.size != sampling.size:
+            frames = resize_to_bytes(frames, sampling.size, "bicubic")
+
+        def boxes(column: str, count: int) -> torch.Tensor:
+            stored = torch.tensor(batch[column][row].as_py()).view(len(frames), -1, 4)[:, :count]
+            return torch.nn.functional.pad(stored, (0, 0, 0, count - stored.shape[1]))
+
+        return Sample(
+            frames, boxes("hand_boxes", sampling.hands), boxes("object_boxes", sampling.objects)
+        )

@@ -1,0 +1,61 @@
+"""Training sets that decode their clips from video."""
+
+from abc import abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hoi_data.cues import Cues
+from hoi_data.resize import resize_boxes, resize_to_bytes
+from hoi_data.training.base import Groups, Sample, Sampling, TrainingSet
+from hoi_data.video import Video
+
+
+class Plan(NamedTuple):
+    """The frames of a clip that are to be decoded, and their boxes as fractions of the source."""
+
+    indices: list[int]
+    hand_boxes: np.ndarray
+    object_boxes: np.ndarray
+
+    @classmethod
+    def of(cls, indices: list[int], cues: Cues | None, sampling: Sampling) -> "Plan":
+        boxes = (cues or Cues(size=(1, 1), frames=())).boxes(
+            indices, max_gap=sampling.max_cue_gap, hands=sampling.hands, objects=sampling.objects
+        )
+        return cls(indices, *boxes)
+
+    def resized_boxes(self, width: int, height: int, sampling: Sampling) -> list[Tensor]:
+        return [
+            resize_boxes(torch.from_numpy(boxes), width, height, sampling.resize)
+            for boxes in (self.hand_boxes, self.object_boxes)
+        ]
+
+
+class VideoSet(TrainingSet):
+    video_ids: np.ndarray
+    """For each clip, a number that it shares with the other clips of its video."""
+
+    @abstractmethod
+    def open(self, index: int, sampling: Sampling) -> Video: ...
+
+    @abstractmethod
+    def plan(self, index: int, video: Video, sampling: Sampling) -> Plan: ...
+
+    def verify(self, index: int, video: Video) -> None:
+        """Raise for faults that loading the clip would not meet."""
+
+    def by_video(self) -> list[np.ndarray]:
+        """The indices of each video's clips."""
+        return Groups(self.video_ids).all()
+
+    def load(self, index: int, sampling: Sampling) -> Sample:
+        video = self.open(index, sampling)
+        plan = self.plan(index, video, sampling)
+        frames = video.read(plan.indices)
+        return Sample(
+            resize_to_bytes(frames, sampling.size, sampling.resize),
+            *plan.resized_boxes(frames.shape[2], frames.shape[1], sampling),
+        )

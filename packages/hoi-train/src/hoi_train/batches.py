@@ -1,0 +1,140 @@
+"""The data of each step: a function of the seed and the step alone.
+
+So a resumed run needs no loader state, and no split among ranks or workers changes a batch.
+"""
+
+import math
+import signal
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from hoi_data import InputError
+from hoi_data.training import Sample, Sampling, TrainingSet
+from hoi_data.training.base import Labels
+from hoi_data.training.parallel import START_METHOD, unchanged
+from hoi_model.objective import Batch
+from hoi_model.spec import ModelSpec
+from hoi_train.ranks import Ranks, cores_per_rank
+from hoi_train.schema import Config
+
+ORDER, CLIP, DROPOUT = range(3)
+"""Keeps the random streams apart."""
+
+
+@dataclass
+class StepData:
+    """One rank's clips for a step, each followed by its hard negative."""
+
+    batch: Batch
+    texts: list[str]
+    skipped: list[str]
+    """A message for each clip that could not be read."""
+
+    def pin_memory(self) -> "StepData":
+        return StepData(self.batch.pin_memory(), self.texts, self.skipped)
+
+
+class Batches(Dataset[StepData]):
+    """Indexed by step, from 1. Each epoch shuffles anew and leaves out its last, partial batch."""
+
+    def __init__(self, data: TrainingSet, spec: ModelSpec, config: Config, ranks: Ranks) -> None:
+        assert spec.decoder is not None
+        self.data, self.options, self.ranks = data, config.data, ranks
+        self.seed, self.tubes = config.train.seed, spec.video.tubes
+        self.batch_size = min(config.train.batch_size, len(data))
+        self.steps_per_epoch = len(data) // self.batch_size
+        self.max_nouns = min(config.data.max_nouns, spec.decoder.object_queries)
+        self.sampling = Sampling(
+            frames=spec.frames,
+            size=spec.video.image_size,
+            resize=spec.preprocessing.resize,
+            hands=spec.decoder.hand_queries,
+            objects=min(config.data.max_objects, spec.decoder.object_queries),
+            max_cue_gap=config.data.max_cue_gap,
+            decoder=config.data.decoder,
+        )
+        data.check_sampling(self.sampling)
+        self._epoch, self._order = -1, np.empty(0, np.int32)
+
+    def __getitem__(self, step: int) -> StepData:
+        anchors = self.anchors(step)
+        examples, skipped = [], []
+        for position in self.ranks.share(self.batch_size):
+            rng = np.random.default_rng((self.seed, CLIP, step, position))
+            anchor = int(anchors[position])
+            negative = self.data.hard_negative(anchor, rng) if self.options.hard_negatives else None
+            for index in [anchor] if negative is None else [anchor, negative]:
+                noise = torch.from_numpy(rng.random(self.tubes + 1, np.float32))
+                try:
+                    sample = self._perturb(self.data.load(index, self.sampling), rng)
+                    examples.append((sample, self.data.labels(index), noise))
+                except InputError as error:
+                    skipped.append(f"{self.data.name(index)}: {error}")
+        return StepData(
+            self._collate(examples), [labels.text for _, labels, _ in examples], skipped
+        )
+
+    def anchors(self, step: int) -> np.ndarray:
+        """The global batch of a step, before hard negatives."""
+        epoch, within = divmod(step - 1, self.steps_per_epoch)
+        if epoch != self._epoch:
+            self._epoch, self._order = epoch, np.arange(len(self.data), dtype=np.int32)
+            np.random.default_rng((self.seed, ORDER, epoch)).shuffle(self._order)
+        return self._order[within * self.batch_size : (within + 1) * self.batch_size]
+
+    def load(self, steps: range) -> Generator[StepData]:
+        """These steps in order, from worker processes if there are cores for them."""
+        workers = max(min(self.options.workers, cores_per_rank() - 1, len(steps)), 0)
+        yield from DataLoader(
+            self,
+            sampler=steps,
+            batch_size=None,
+            collate_fn=unchanged,
+            num_workers=workers,
+            multiprocessing_context=START_METHOD if workers else None,
+            worker_init_fn=_outlive_sigterm,
+            pin_memory=self.ranks.device.type == "cuda",
+        )
+
+    def _perturb(self, sample: Sample, rng: np.random.Generator) -> Sample:
+        shift, drop = self.options.box_shift / self.sampling.size, self.options.box_drop
+        if not shift and not drop:
+            return sample
+        return Sample(sample.frames, *(perturb_boxes(b, shift, drop, rng) for b in sample[1:]))
+
+    def _collate(self, examples: Sequence[tuple[Sample, Labels, Tensor]]) -> Batch:
+        count, sampling = len(examples), self.sampling
+        clips = (count, sampling.frames)
+        batch = Batch(
+            frames=torch.empty(*clips, sampling.size, sampling.size, 3, dtype=torch.uint8),
+            hand_boxes=torch.empty(*clips, sampling.hands, 4),
+            object_boxes=torch.empty(*clips, sampling.objects, 4),
+            verbs=torch.zeros(count, len(self.data.verbs), dtype=torch.bool),
+            nouns=torch.zeros(count, len(self.data.nouns), dtype=torch.bool),
+            noun_targets=torch.full((count, self.max_nouns), -1),
+            noise=torch.empty(count, self.tubes + 1),
+        )
+        for row, (sample, labels, noise) in enumerate(examples):
+            batch.frames[row], batch.hand_boxes[row], batch.object_boxes[row] = sample
+            batch.noise[row] = noise
+            batch.verbs.numpy()[row, labels.verbs] = batch.nouns.numpy()[row, labels.nouns] = True
+            targets = list(dict.fromkeys(labels.nouns))[: self.max_nouns]
+            batch.noun_targets.numpy()[row, : len(targets)] = targets
+        return batch
+
+
+def perturb_boxes(boxes: Tensor, shift: float, drop: float, rng: np.random.Generator) -> Tensor:
+    """Move each of [T, K, 4] boxes by a Gaussian step of mean length `shift`, and drop some."""
+    steps = rng.normal(0, shift / math.sqrt(math.pi / 2), (*boxes.shape[:-1], 2))
+    kept = torch.from_numpy(rng.random((*boxes.shape[:-1], 1)) >= drop)
+    return (boxes + torch.from_numpy(np.tile(steps, 2)).float()).clamp(0, 1) * kept
+
+
+def _outlive_sigterm(_worker: int) -> None:
+    """Slurm signals every process. Workers must stay until the trainer has saved."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)

@@ -1,0 +1,124 @@
+"""Composing a `Config` from a name or a file, and `key=value` overrides."""
+
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from difflib import get_close_matches
+from importlib.resources import files
+from itertools import product
+from pathlib import Path
+from typing import Any, cast
+
+import yaml
+from hydra import compose, initialize_config_module
+from hydra.core.global_hydra import GlobalHydra
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from hoi_data import InputError
+from hoi_data.files import StrPath, read_text
+from hoi_train.schema import Config
+
+CONFIGS = "hoi_train.configs"
+
+
+def load_config(source: StrPath = "tiny", overrides: Sequence[str] = ()) -> Config:
+    """A named config or a YAML file, changed by overrides such as `train.max_steps=100`.
+
+    A file may start from named configs with `defaults: [siglip]`.
+    """
+    config = OmegaConf.structured(Config)
+    for key, value in _settings(str(source)).items():
+        _set(config, key, value, source)
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        if not equals:
+            raise InputError(f"{override!r} is no override. Write key=value, as in train.seed=1.")
+        # Hydra's own grammar refuses many paths, and drops a misspelt `+key` without a word.
+        _set(config, key.strip().lstrip("+"), None if text in ("null", "") else text, "override")
+    try:
+        return cast(Config, OmegaConf.to_object(config))
+    except OmegaConfBaseException as error:
+        raise InputError(f"{source}: {error.full_key}: {_first_line(error)}") from None
+
+
+def config_names() -> list[str]:
+    root = Path(str(files(CONFIGS)))
+    return sorted(f.relative_to(root).with_suffix("").as_posix() for f in root.rglob("*.yaml"))
+
+
+def expand_sweep(overrides: Sequence[str]) -> list[list[str]]:
+    """Every combination of the comma-separated values in overrides such as `train.seed=0,1,2`."""
+    choices = []
+    for override in overrides:
+        key, equals, values = override.partition("=")
+        choices.append([f"{key}{equals}{value}" for value in values.split(",")])
+    return [list(combination) for combination in product(*choices)]
+
+
+def flatten(config: Config) -> dict[str, Any]:
+    """Each dotted key, with its value."""
+    return dict(_leaves(asdict(config)))
+
+
+def to_yaml(config: Config) -> str:
+    return OmegaConf.to_yaml(asdict(config))
+
+
+def _settings(source: str) -> dict[str, Any]:
+    if source in config_names():
+        return {**_compose(source), "name": source}
+    path = Path(source)
+    if not path.is_file():
+        guesses = get_close_matches(source, config_names(), 3, 0.5) or ["paper", "siglip", "tiny"]
+        raise InputError(f"{source}: no such config. Give a YAML file, or {', '.join(guesses)}.")
+    try:
+        own = OmegaConf.to_container(OmegaConf.load(io.StringIO(read_text(path))))
+    except (yaml.YAMLError, OmegaConfBaseException, OSError, RecursionError) as error:
+        reason = " ".join(str(error).replace('in "<file>", ', "at ").split())
+        raise InputError(f"{path}: is not valid YAML ({reason}). Correct it there.") from None
+    if not isinstance(own, dict) or not own:
+        raise InputError(f"{path}: holds no settings. Write sections such as `train:`.")
+    parents, settings = own.pop("defaults", None) or [], {}
+    for parent in parents if isinstance(parents, list) else [parents]:
+        if parent in config_names():
+            settings |= _compose(parent)
+        elif parent != "_self_":
+            raise InputError(f"{path}: defaults has {parent!r}. Name a config, such as siglip.")
+    return {**settings, "name": path.stem, **dict(_leaves(own))}
+
+
+def _compose(name: str) -> dict[str, Any]:
+    # The caller may be a Hydra application itself, or have imported one, such as SAM 2.
+    theirs = GlobalHydra.instance().hydra
+    GlobalHydra.instance().clear()
+    try:
+        with initialize_config_module(CONFIGS, version_base="1.3"):
+            return dict(_leaves(cast(dict[str, Any], OmegaConf.to_container(compose(name)))))
+    finally:
+        GlobalHydra.instance().hydra = theirs
+
+
+def _leaves(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _set(config: DictConfig, key: str, value: Any, where: object) -> None:
+    known = flatten(Config())
+    if key not in known:
+        alike = [name for name in known if name.endswith("." + key.rsplit(".")[-1])]
+        guess = alike or get_close_matches(key, known, 1)
+        advice = f"Did you mean {guess[0]}?" if guess else "docs/training.md lists the keys."
+        raise InputError(f"{where}: {key} is not a config key. {advice}")
+    try:
+        OmegaConf.update(config, key, value)
+    except OmegaConfBaseException as error:
+        raise InputError(f"{where}: {key} cannot be {value!r} ({_first_line(error)}).") from None
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).splitlines()[0]

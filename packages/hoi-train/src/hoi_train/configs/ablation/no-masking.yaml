@@ -1,0 +1,5 @@
+# @package _global_
+# Table 2(a), w/o masked training.
+defaults: [/paper, _self_]
+mask:
+  ratio: 0.0

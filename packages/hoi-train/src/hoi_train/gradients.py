@@ -1,0 +1,123 @@
+"""The gradient of one global batch, however it is split into ranks and micro-batches.
+
+EgoNCE is the only term that couples clips. Its gradient with respect to each video embedding is
+found first, from all embeddings at once, and each micro-batch then carries its rows of that
+gradient back with its own terms. Every term is already divided by a global count, so the ranks'
+gradients are added, not averaged.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hoi_model.checkpoint import trainable_parameters
+from hoi_model.objective import TERMS, Batch, Objective, Pass
+from hoi_train.batches import DROPOUT, StepData
+from hoi_train.ranks import Ranks
+from hoi_train.schema import TrainOptions
+
+METRICS = (*TERMS, "box_iou")
+
+
+class Gradients:
+    def __init__(
+        self,
+        objective: Objective,
+        dictionaries: tuple[Sequence[str], Sequence[str]],
+        options: TrainOptions,
+        ranks: Ranks,
+    ) -> None:
+        """`dictionaries` is the text of each verb and of each noun."""
+        self.objective, self.model = objective, objective.model
+        self.options, self.ranks = options, ranks
+        on_gpu = ranks.device.type == "cuda"
+        self.bf16 = options.precision == "bf16" or (options.precision == "auto" and on_gpu)
+        self.flat = _share_one_buffer(list(trainable_parameters(self.model).values()))
+        self.words = [word for dictionary in dictionaries for word in dictionary]
+        self.sizes = [len(dictionary) for dictionary in dictionaries]
+        frozen = not any(p.requires_grad for p in self.model.text.parameters())
+        self.frozen_words = self._text_features(self.words) if frozen else None
+
+    def compute(self, data: StepData, step: int) -> dict[str, Tensor]:
+        """Leave the global batch's gradient in every parameter, and return its `METRICS`."""
+        self.flat.zero_()
+        batch = data.batch.to(self.ranks.device)
+        counts, clips_by_rank = self._count(data.batch)
+        totals = torch.zeros(len(METRICS), device=self.ranks.device)
+        if not sum(clips_by_rank):
+            return dict(zip(METRICS, totals, strict=True))
+
+        # The text side runs once. Cut off here, it collects gradients from every micro-batch.
+        embedded = self._embed_texts(data.texts)
+        text = embedded.detach().requires_grad_()
+        size = self.options.micro_batch_size or max(len(batch), 1)
+        parts = [slice(first, first + size) for first in range(0, len(batch), size)]
+
+        # The last micro-batch keeps its graph, so a batch that fits is never run twice.
+        with torch.no_grad():
+            cached = [self._encode(batch, part, step).encoding.video for part in parts[:-1]]
+        passes = [self._encode(batch, part, step) for part in parts[-1:]]
+        rows = [*cached, *(last.encoding.video.detach() for last in passes)]
+        video = torch.cat([text.detach()[:0], *rows]).float().requires_grad_()
+        video_text = self._video_text(video, text[: len(batch)], batch, clips_by_rank)
+        self.objective.total({"video_text": video_text}).backward()
+        assert video.grad is not None
+
+        for part in reversed(parts):
+            done = passes.pop() if passes else self._encode(batch, part, step)
+            verbs, nouns = text[len(batch) :].split(self.sizes)
+            terms = self.objective.clip_terms(batch[part], done, verbs, nouns, counts)
+            carried = (done.encoding.video.float() * video.grad[part]).sum()
+            (self.objective.total(terms) + carried).backward()
+            totals[1:] += torch.stack([terms[name].detach() for name in METRICS[1:]])
+        if embedded.requires_grad:
+            embedded.backward(text.grad)
+
+        self.ranks.sum_(self.flat)
+        self.ranks.sum_(totals)[0] = video_text.detach()
+        return dict(zip(METRICS, totals, strict=True))
+
+    def _count(self, batch: Batch) -> tuple[Tensor, list[int]]:
+        """The global batch's `counts`, and how many of its clips each rank has."""
+        table = self.ranks.gather(batch.counts()[None].to(self.ranks.device), [1] * self.ranks.size)
+        clips = table[:, 0].long().tolist() if self.ranks.size > 1 else [len(batch)]
+        return table.sum(dim=0), clips
+
+    def _encode(self, batch: Batch, part: slice, step: int) -> Pass:
+        # Seeded by its place, a micro-batch drops the same units when it is run again.
+        place = (self.options.seed, DROPOUT, step, self.ranks.rank, part.start)
+        torch.manual_seed(int(np.random.SeedSequence(place).generate_state(1)[0]))
+        with self._autocast():
+            return self.objective.encode(batch[part], reconstruct=torch.is_grad_enabled())
+
+    def _video_text(self, video: Tensor, text: Tensor, batch: Batch, clips: list[int]) -> Tensor:
+        columns = [video, text, batch.verbs.float(), batch.nouns.float()]
+        everyone = self.ranks.gather(torch.cat(columns, dim=1), clips)
+        return self.objective.video_text(*everyone.split([c.shape[1] for c in columns], dim=1))
+
+    def _embed_texts(self, narrations: list[str]) -> Tensor:
+        """The narrations, then the verbs, then the nouns: float32 [B + V + N, E]."""
+        if self.frozen_words is None:
+            features = self._text_features(narrations + self.words)
+        else:
+            features = torch.cat([self._text_features(narrations), self.frozen_words])
+        return self.model.project_text(features)
+
+    def _text_features(self, texts: list[str]) -> Tensor:
+        if not texts:
+            return torch.empty(0, self.model.spec.text.width, device=self.ranks.device)
+        with self._autocast():
+            return self.model.text(self.model.tokenize(texts)).float()
+
+    def _autocast(self) -> torch.autocast:
+        return torch.autocast(self.ranks.device.type, torch.bfloat16, enabled=self.bf16)
+
+
+def _share_one_buffer(parameters: list[torch.nn.Parameter]) -> Tensor:
+    """Make every gradient a view of one tensor, so that one call reduces, clips or clears all."""
+    flat = parameters[0].new_zeros(sum(p.numel() for p in parameters))
+    for p, view in zip(parameters, flat.split([p.numel() for p in parameters]), strict=True):
+        p.grad = view.view_as(p)
+    return flat

@@ -1,0 +1,101 @@
+"""The processes of a run. One process takes the same path as many, with nothing to exchange."""
+
+import atexit
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from hoi_data import InputError
+
+T = TypeVar("T")
+
+PATIENCE = timedelta(hours=2)
+"""How long the others wait while one rank downloads, saves or validates."""
+
+
+@dataclass(frozen=True)
+class Ranks:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    @classmethod
+    def join(cls, device: str) -> "Ranks":
+        """Join the group that `torchrun` describes, if there is one."""
+        if device == "cuda" and not torch.cuda.is_available():
+            raise InputError("train.device is cuda, but torch finds no GPU. Use cpu or auto.")
+        chosen = torch.device("cpu")
+        if device != "cpu" and torch.cuda.is_available():
+            chosen = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+            torch.cuda.set_device(chosen)
+        if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized():
+            dist.init_process_group("nccl" if chosen.type == "cuda" else "gloo", timeout=PATIENCE)
+            atexit.register(dist.destroy_process_group)
+        if not dist.is_initialized():
+            return cls(chosen)
+        return cls(chosen, dist.get_rank(), dist.get_world_size())
+
+    @property
+    def is_main(self) -> bool:
+        return self.rank == 0
+
+    def share(self, count: int) -> range:
+        """This rank's part of `count` items."""
+        return range(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+
+    def sum_(self, tensor: Tensor) -> Tensor:
+        """Replace a tensor by its sum over ranks."""
+        if self.size > 1:
+            dist.all_reduce(tensor)
+        return tensor
+
+    def totals(self, *numbers: int) -> list[int]:
+        """The sum of each number over ranks."""
+        if self.size == 1:
+            return list(numbers)
+        return list(
+            self.sum_(torch.tensor(numbers, dtype=torch.int64, device=self.device)).tolist()
+        )
+
+    def gather(self, rows: Tensor, counts: list[int]) -> Tensor:
+        """Every rank's [counts[rank], C] rows in order. Gradients flow to this rank's own."""
+        if self.size == 1:
+            return rows
+        padded = rows.new_zeros(max(counts), rows.shape[1])
+        padded[: len(rows)] = rows.detach()
+        parts = [torch.empty_like(padded) for _ in counts]
+        dist.all_gather(parts, padded)
+        parts[self.rank] = rows
+        return torch.cat([part[:count] for part, count in zip(parts, counts, strict=True)])
+
+    def from_main(self, value: T) -> T:
+        """The main rank's value, on every rank."""
+        box = [value]
+        if self.size > 1:
+            dist.broadcast_object_list(box)
+        return box[0]
+
+    def wait(self) -> None:
+        if self.size > 1:
+            dist.barrier()
+
+    @contextmanager
+    def main_first(self) -> Iterator[None]:
+        """Let the main rank finish the block before the others start, so that one downloads."""
+        if not self.is_main:
+            self.wait()
+        yield
+        if self.is_main:
+            self.wait()
+
+
+def cores_per_rank() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return (cores or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))

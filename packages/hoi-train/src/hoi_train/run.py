@@ -1,0 +1,120 @@
+"""The run folder: its config, its record, and checkpoints that survive a kill at any moment."""
+
+import json
+import logging
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file
+
+from hoi_data import InputError
+from hoi_data.files import check_format_version, read_json, remove_partials, write_json, write_text
+from hoi_data.training import TrainingSet
+from hoi_model import HOIModel, checkpoint
+from hoi_train.config import flatten, load_config, to_yaml
+from hoi_train.optimiser import Optimiser
+from hoi_train.schema import Config
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+# Other model keys shape the weights. The base may move, since its digest is checked.
+MODEL_KEYS_THAT_MAY_CHANGE = ("model.dropout", "model.base", "model.decoder")
+
+
+@dataclass
+class Progress:
+    """How far a run has come. The counts are over all ranks."""
+
+    step: int = 0
+    clips: int = 0
+    skipped: int = 0
+
+
+class Run:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.record, self.config = folder / "run.json", folder / "config.yaml"
+        self.metrics, self.checkpoints = folder / "metrics.jsonl", folder / "checkpoints"
+
+    def is_started(self) -> bool:
+        if self.record.exists():
+            check_format_version(read_json(self.record), FORMAT_VERSION, self.record)
+        return self.record.exists() and self.config.exists()
+
+    def check_free(self, config: Config, *, resume: bool) -> None:
+        """Refuse to overwrite a run, or to resume one with a different model."""
+        if resume and self.record.exists():
+            if self.is_started():
+                self._check_changes(config)
+        elif any(
+            path.exists() for path in (self.record, self.config, self.metrics, self.checkpoints)
+        ):
+            advice = "Add --resume to continue it, or choose" if self.record.exists() else "Choose"
+            raise InputError(f"{self.folder}: already holds a run. {advice} another folder.")
+
+    def begin(self, config: Config, data: TrainingSet) -> None:
+        digest = data.digest()
+        if self.is_started() and read_json(self.record).get("data_digest") != digest:
+            log.info("The clips or labels have changed since this run began.")
+        record = {
+            "format_version": FORMAT_VERSION,
+            "data": config.data.path or "the generated world",
+            "data_digest": digest,
+            "synthetic": data.synthetic,
+            "clips": len(data),
+            "versions": {name: version(name) for name in ("hoi-train", "torch")},
+            "verbs": data.verbs,
+            "nouns": data.nouns,
+        }
+        for folder in (self.folder, self.checkpoints):
+            remove_partials(folder)
+        write_json(self.record, record)
+        write_text(self.config, to_yaml(config))
+
+    def save(self, model: HOIModel, optimiser: Optimiser, progress: Progress, keep: int) -> None:
+        """The weights are written last, so a step that has them can be resumed."""
+        metadata = {"progress": json.dumps(asdict(progress))}
+        checkpoint.write_tensors(
+            self._file("optimiser", progress.step), optimiser.state(), metadata
+        )
+        checkpoint.save(model, self._file("step", progress.step))
+        for step in list(checkpoint.checkpoints(self.folder))[:-keep]:  # None, when `keep` is 0.
+            self._file("step", step).unlink()
+        for file in self.checkpoints.glob("optimiser-*.safetensors"):
+            if not file.with_name(file.name.replace("optimiser", "step")).exists():
+                file.unlink()
+
+    def restore(self, model: HOIModel, optimiser: Optimiser) -> Progress:
+        """Load the last checkpoint, if there is one."""
+        step = max(checkpoint.checkpoints(self.folder), default=0)
+        if not step:
+            return Progress()
+        checkpoint.restore(model, self._file("step", step))
+        path = self._file("optimiser", step)
+        try:
+            optimiser.restore(load_file(path))
+            with safe_open(path, "pt") as file:
+                return Progress(**json.loads(file.metadata()["progress"]))
+        except (SafetensorError, FileNotFoundError):
+            raise InputError(
+                f"{path}: is missing or damaged. Restore it, or move "
+                f"{self._file('step', step).name} away to resume from the checkpoint before."
+            ) from None
+
+    def _file(self, kind: str, step: int) -> Path:
+        return self.checkpoints / f"{kind}-{step:07d}.safetensors"
+
+    def _check_changes(self, config: Config) -> None:
+        before, now = flatten(load_config(self.config)), flatten(config)
+        changes = {
+            key: f"{key} from {before[key]} to {now[key]}" for key in now if before[key] != now[key]
+        }
+        for key, change in changes.items():
+            shapes_weights = key.startswith("model.") and key not in MODEL_KEYS_THAT_MAY_CHANGE
+            if shapes_weights and checkpoint.checkpoints(self.folder):
+                raise InputError(f"{self.folder}: cannot change {change} on resuming. Start anew.")
+        if changes:
+            log.info(f"Resuming with changes: {'; '.join(changes.values())}.")

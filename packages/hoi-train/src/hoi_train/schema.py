@@ -1,0 +1,91 @@
+"""Every config key, with its default. The defaults are the paper's recipe."""
+
+from dataclasses import dataclass, field
+
+from hoi_data import InputError
+from hoi_model.building import ModelOptions
+from hoi_model.objective import LossOptions, MaskOptions
+
+
+@dataclass
+class DataOptions:
+    path: str | None = None
+    """A manifest, prepared data or EgoClip's folder. Without it, the generated world."""
+    decoder: str = "pyav"
+    workers: int = 8
+    """Loader processes for each rank, up to its share of the cores."""
+    hard_negatives: bool = True
+    max_objects: int = 2
+    max_nouns: int = 4
+    max_cue_gap: int = 4
+    max_skipped_share: float = 0.1
+    box_shift: float = 0.0
+    """The mean distance, in pixels of the model's input, by which each box is moved (Table 5)."""
+    box_drop: float = 0.0
+    """The probability that each box is dropped (Table 5)."""
+    verb_taxonomy: str | None = None
+    noun_taxonomy: str | None = None
+    world_clips: int = 4096
+
+    def __post_init__(self) -> None:
+        _at_least(1, "data", self, "max_objects", "max_nouns", "world_clips")
+        _at_least(0, "data", self, "workers", "max_cue_gap", "box_shift")
+        for name in ("max_skipped_share", "box_drop"):
+            if not 0 <= getattr(self, name) <= 1:
+                raise InputError(f"data.{name} is {getattr(self, name)}. Give a share from 0 to 1.")
+
+
+@dataclass
+class TrainOptions:
+    epochs: int = 2
+    max_steps: int | None = None
+    """The length of the run, in place of `epochs`."""
+    batch_size: int = 256
+    """Clips a step over all ranks, before their hard negatives are added."""
+    micro_batch_size: int | None = None
+    """Clips in one forward pass, hard negatives included. It changes memory, not gradients."""
+    learning_rate: float = 1e-5
+    schedule: str = "constant"
+    warmup_steps: int = 0
+    weight_decay: float = 1e-5
+    clip_gradient: float | None = None
+    seed: int = 0
+    device: str = "auto"
+    precision: str = "auto"
+    """`bf16` autocast or `fp32`. `auto` is bf16 on CUDA. The weights are always float32."""
+    activation_checkpointing: bool = False
+    compile: bool = False
+    save_every_steps: int = 1000
+    save_every_minutes: float = 30.0
+    keep_checkpoints: int = 3
+    validate_every_steps: int = 1000
+
+    def __post_init__(self) -> None:
+        _at_least(1, "train", self, "epochs", "max_steps", "batch_size", "micro_batch_size")
+        _at_least(0, "train", self, "learning_rate", "warmup_steps", "weight_decay", "seed")
+        _at_least(0, "train", self, "save_every_steps", "save_every_minutes", "clip_gradient")
+        _at_least(0, "train", self, "keep_checkpoints", "validate_every_steps")
+        _one_of("train.schedule", self.schedule, "constant", "cosine")
+        _one_of("train.precision", self.precision, "auto", "bf16", "fp32")
+        _one_of("train.device", self.device, "auto", "cpu", "cuda")
+
+
+@dataclass
+class Config:
+    name: str = "custom"
+    model: ModelOptions = field(default_factory=ModelOptions)
+    mask: MaskOptions = field(default_factory=MaskOptions)
+    loss: LossOptions = field(default_factory=LossOptions)
+    data: DataOptions = field(default_factory=DataOptions)
+    train: TrainOptions = field(default_factory=TrainOptions)
+
+
+def _at_least(least: int, section: str, options: object, *names: str) -> None:
+    for name in names:
+        if (value := getattr(options, name)) is not None and not value >= least:
+            raise InputError(f"{section}.{name} is {value}. Give {least} or more.")
+
+
+def _one_of(key: str, value: str, *choices: str) -> None:
+    if value not in choices:
+        raise InputError(f"{key} is {value!r}. Choose from {', '.join(choices)}.")
