@@ -1,0 +1,144 @@
+"""One clip, from its source video to its files in the testbed."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+
+from dehoi_build import masks
+from dehoi_build.flags import track_flags
+from dehoi_build.inpainting.base import Inpainter
+from dehoi_build.layout import ClipFiles
+from dehoi_build.preview import write_preview
+from dehoi_build.prompts import KINDS, Job, Kind, Target
+from dehoi_build.settings import Settings
+from dehoi_build.spool import Spool
+from dehoi_build.tracking import Tracker
+from dehoi_build.variants import make_variants
+from hoi_data import Clip, InputError, write_video
+from hoi_data.cues import Cue, Cues, write_cues
+from hoi_data.images import write_image
+from hoi_data.video import Video, segment_middles
+
+NOMINAL_FPS = 30
+"""An MP4 file needs a rate even when its frames came from a folder without one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClipBuilder:
+    settings: Settings
+    tracker: Tracker
+    inpainter: Inpainter
+    decoder: str
+
+    def build(self, job: Job, files: ClipFiles) -> dict[str, Any]:
+        """Write the clip's videos, masks, cue file and preview, and return facts for its record."""
+        video = _open(job.clip, self.decoder)
+        span, targets = job.prompts(video)
+        for kind in KINDS:
+            if not any(t.masks or t.boxes for t in targets if t.kind == kind):
+                raise InputError(
+                    f"{job.clip.cues or job.clip.origin}: no {kind} is marked in the clip's "
+                    f"frames, {span[0]} to {span[-1]}, so there is none to remove."
+                )
+        frames = Spool(files.root, _scaled(video, span, self.settings.short_side))
+        tracks = self.tracker.track(frames, targets)
+        by_kind = {kind: _of_kind(kind, targets, tracks) for kind in KINDS}
+        cues = {kind: _union(kind, by_kind[kind], job.clip) for kind in KINDS}
+
+        wanted = wanted_frames(len(frames), self.settings.eval_frames)
+        fps = (video.fps or NOMINAL_FPS) * len(wanted) / len(frames)
+        for name, pixels in make_variants(frames, cues, wanted, self.inpainter, self.settings):
+            write_video(files.video(name), pixels, fps=fps, crf=self.settings.crf)
+        _write_cues(files, cues, by_kind, wanted)
+        write_preview(files, ((cues["hand"][t], cues["object"][t]) for t in wanted), fps)
+        return {
+            "first_frame": span.start,
+            "frames": len(span),
+            "basis": job.basis,
+            "objects": [target.name for target in targets if target.kind == "object"],
+            "flags": _flags(targets, tracks, cues),
+        }
+
+
+def wanted_frames(count: int, eval_frames: int | None) -> Sequence[int]:
+    """Which of a clip's `count` frames to write.
+
+    Sampling N frames from N + 1 takes the first N, so with the last frame added, evaluation reads
+    from the short video exactly what it would have read from the whole one.
+    """
+    if eval_frames is None or count <= eval_frames + 1:
+        return range(count)
+    return [*segment_middles(0, count, eval_frames), count - 1]
+
+
+def _open(clip: Clip, decoder: str) -> Video:
+    if clip.video.suffix == ".tar":
+        raise InputError(f"{clip.video}: is an archive. Unpack it into {clip.video.stem}/ there.")
+    return clip.open(decoder=decoder)
+
+
+def _scaled(video: Video, span: range, short_side: int | None) -> Iterator[np.ndarray]:
+    for frame in video.frames(span):
+        short = min(frame.shape[:2])
+        if short_side and short_side < short:
+            # An even long side suits H.264, and makes 1920 x 1080 the usual 456 x 256.
+            size = [
+                short_side if side == short else 2 * round(side * short_side / short / 2)
+                for side in frame.shape[1::-1]
+            ]
+            frame = cv2.resize(frame, size, interpolation=cv2.INTER_AREA)
+        yield frame
+
+
+def _of_kind(kind: Kind, targets: Sequence[Target], tracks: Sequence[Spool]) -> list[Spool]:
+    return [track for target, track in zip(targets, tracks, strict=True) if target.kind == kind]
+
+
+def _union(kind: Kind, tracks: Sequence[Spool], clip: Clip) -> Spool:
+    union = Spool(tracks[0].folder, map(np.logical_or.reduce, zip(*tracks, strict=True)))
+    if not any(mask.any() for mask in union):
+        raise InputError(
+            f"{clip.cues or clip.origin}: the {kind}'s mask is empty on every frame. "
+            "Check its prompts."
+        )
+    return union
+
+
+def _flags(
+    targets: Sequence[Target], tracks: Sequence[Spool], cues: Mapping[Kind, Spool]
+) -> list[str]:
+    # A track is empty wherever another one covers for it, so those are judged together.
+    judged = {
+        "hands" if target.covered else target.name: cues[target.kind] if target.covered else track
+        for target, track in zip(targets, tracks, strict=True)
+    }
+    return [flag for name, track in judged.items() for flag in track_flags(name, track)]
+
+
+def _write_cues(
+    files: ClipFiles,
+    cues: Mapping[Kind, Spool],
+    tracks: Mapping[Kind, Sequence[Spool]],
+    wanted: Sequence[int],
+) -> None:
+    entries = []
+    for frame, t in enumerate(wanted):
+        boxes = {}
+        for kind in KINDS:
+            write_image(files.mask(kind, frame), cues[kind][t])
+            found = (track[t] for track in tracks[kind])
+            boxes[kind] = tuple(masks.main_box(mask) for mask in found if mask.any())
+        entries.append(
+            Cue(
+                frame=frame,
+                hands=boxes["hand"],
+                objects=boxes["object"],
+                hand_mask=files.mask("hand", frame),
+                object_mask=files.mask("object", frame),
+            )
+        )
+    height, width = cues["hand"].shape
+    write_cues(files.cues, Cues(size=(width, height), frames=tuple(entries)))

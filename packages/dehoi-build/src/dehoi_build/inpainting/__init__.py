@@ -1,0 +1,1 @@
+"""Removing a cue from a clip."""

@@ -1,0 +1,37 @@
+"""Where a testbed keeps its files."""
+
+import shutil
+from pathlib import Path
+
+from hoi_data.files import safe_name
+
+RECORD = "testbed.json"
+GALLERY = "gallery.html"
+VERBS = "verbs.csv"
+CLIP_RECORDS = "records"
+FOLDERS = ("videos", "masks", "cues", CLIP_RECORDS)
+
+
+class ClipFiles:
+    """The files of one clip in the testbed at `root`."""
+
+    def __init__(self, root: Path, clip_id: str) -> None:
+        name = safe_name(clip_id)
+        self.root = root
+        self.record = root / CLIP_RECORDS / f"{name}.json"
+        """Written last: a clip without it is unfinished."""
+        self.cues = root / "cues" / f"{name}.json"
+        self._videos, self._masks = root / "videos" / name, root / "masks" / name
+        self.preview, self.poster = self._videos / "preview.mp4", self._videos / "preview.jpg"
+
+    def video(self, variant: str) -> Path:
+        return self._videos / f"{variant}.mp4"
+
+    def mask(self, kind: str, frame: int) -> Path:
+        return self._masks / kind / f"{frame:06d}.png"
+
+    def clear(self) -> None:
+        for file in (self.record, self.cues):
+            file.unlink(missing_ok=True)
+        for folder in (self._videos, self._masks):
+            shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,36 @@
+"""Small operations on bool [H, W] masks."""
+
+import cv2
+import numpy as np
+
+from hoi_data.cues import Box, bounding_box
+
+SPECK = 0.05
+"""Pieces under this share of a mask's largest piece do not stretch its box."""
+
+
+def dilate(mask: np.ndarray, steps: int) -> np.ndarray:
+    """Grow by `steps` pixels in a diamond, as ProPainter does."""
+    cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+    return cv2.dilate(mask.astype(np.uint8), cross, iterations=steps) > 0
+
+
+def resize(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """To the height and width that `shape` starts with."""
+    values = mask.astype(np.uint8) * 255
+    return cv2.resize(values, (shape[1], shape[0]), interpolation=cv2.INTER_AREA) > 127
+
+
+def main_box(mask: np.ndarray) -> Box:
+    """The box around a mask that is not empty, leaving out stray specks."""
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
+    areas = stats[:, cv2.CC_STAT_AREA]
+    return bounding_box(mask & (areas >= SPECK * areas[1:].max())[labels])
+
+
+def hull(mask: np.ndarray) -> np.ndarray:
+    """The smallest convex region around the mask."""
+    canvas = np.zeros(mask.shape, np.uint8)
+    if mask.any():
+        cv2.fillConvexPoly(canvas, cv2.convexHull(cv2.findNonZero(mask.astype(np.uint8))), (1,))
+    return canvas > 0

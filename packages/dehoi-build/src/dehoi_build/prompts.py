@@ -1,0 +1,46 @@
+"""What is known of a clip before tracking: the things to follow, and where each was marked."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Set
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from hoi_data import Clip
+from hoi_data.cues import Box
+from hoi_data.video import Video
+
+Kind = Literal["hand", "object"]
+KINDS: tuple[Kind, ...] = ("hand", "object")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """One hand or object to follow. Frames are counted from the start of the clip."""
+
+    kind: Kind
+    name: str
+    masks: Mapping[int, Callable[[], np.ndarray]] = field(default_factory=dict)
+    """Each draws a bool mask of the whole frame, at any resolution."""
+    boxes: Mapping[int, Box] = field(default_factory=dict)
+    """Corners as fractions of the frame."""
+    covered: Set[int] = frozenset()
+    """Frames on which another target's mask already includes this one."""
+
+
+@dataclass(frozen=True)
+class Job(ABC):
+    """A selected clip. Its annotations are read only when its turn comes."""
+
+    clip: Clip
+    basis: str
+    """How its object was chosen: as the `noun`, or by `contact` with a hand."""
+
+    @abstractmethod
+    def prompts(self, video: Video) -> tuple[range, list[Target]]:
+        """The clip's frames in the video, and its targets."""
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Text that changes when the clip's annotations do."""

@@ -1,0 +1,114 @@
+"""DEHOI's clips: EK-100 validation segments, prompted by VISOR's masks (appendix C.1.2)."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from pathlib import Path
+
+import numpy as np
+
+from dehoi_build.prompts import Job, Kind, Target
+from dehoi_build.selection.base import Selection
+from hoi_data import Clip, InputError
+from hoi_data.datasets import ek100
+from hoi_data.datasets.visor import Frame, Mask, Visor
+from hoi_data.files import StrPath
+from hoi_data.progress import track
+from hoi_data.video import Video
+from hoi_data.video.folders import FrameFolder
+
+log = logging.getLogger(__name__)
+
+
+def select_visor(ek100_root: StrPath, visor_root: StrPath) -> Selection:
+    """Keep the segments in which VISOR has a mask of the noun, or else of what a hand touches.
+
+    Videos that VISOR does not annotate are left out altogether.
+    """
+    segments: dict[str, list[Clip]] = {}
+    for clip in ek100.read_clips(Path(ek100_root)):
+        segments.setdefault(clip.group, []).append(clip)
+    verbs, visor = ek100.verb_classes(Path(ek100_root)), Visor(Path(visor_root))
+    videos = sorted(segments.keys() & visor.sparse_files.keys())
+    if not videos:
+        raise InputError(
+            f"{visor_root}: annotates none of EK-100's validation videos. "
+            "Put both of VISOR's splits, train and val, in it."
+        )
+    dense = sum(video in visor.dense_files for video in videos)
+    log.info("VISOR annotates %d validation videos, %d with dense masks.", len(videos), dense)
+    # Jobs of one video follow each other, so one video's masks in memory are enough.
+    frames_of = lru_cache(maxsize=1)(visor.frames)
+    jobs, dropped = [], []
+    for video in track(videos, "Reading VISOR"):
+        for clip in segments[video]:
+            frames = _within(clip, frames_of(video))
+            if names := _named_by_noun(clip, frames):
+                jobs.append(VisorJob(clip, "noun", names, frames_of))
+            elif names := frozenset(mask.name for frame in frames for mask in frame.touched()):
+                jobs.append(VisorJob(clip, "contact", names, frames_of))
+            elif frames:
+                dropped.append((clip, "VISOR has no mask of its noun or of a thing in contact."))
+            else:
+                dropped.append((clip, "VISOR annotates none of its frames."))
+    return Selection(jobs, dropped, verbs)
+
+
+@dataclass(frozen=True)
+class VisorJob(Job):
+    objects: frozenset[str]
+    """VISOR's names for the things to treat as the object."""
+    frames_of: Callable[[str], list[Frame]]
+
+    def prompts(self, video: Video) -> tuple[range, list[Target]]:
+        frames = [(_index(frame, video), frame) for frame in self._frames()]
+        frames = [(index, frame) for index, frame in frames if index < video.frame_count]
+        # VISOR's frame numbers are up to five off EK-100's, so a mask may lie just outside.
+        span = video.span(self.clip.start, self.clip.end)
+        ends = [span[0], span[-1], *(index for index, _ in frames)]
+        span = range(min(ends), max(ends) + 1)
+        prompts: dict[tuple[Kind, str], dict[int, Callable[[], np.ndarray]]] = {}
+        for index, frame in frames:
+            for target, masks in self._by_target(frame).items():
+                prompts.setdefault(target, {})[index - span.start] = partial(_draw, masks)
+        return span, [
+            Target(kind=kind, name=name, masks=masks)
+            for (kind, name), masks in sorted(prompts.items())
+        ]
+
+    def fingerprint(self) -> str:
+        return repr((sorted(self.objects), [frame.jpeg for frame in self._frames()]))
+
+    def _frames(self) -> list[Frame]:
+        return _within(self.clip, self.frames_of(self.clip.group))
+
+    def _by_target(self, frame: Frame) -> dict[tuple[Kind, str], list[Mask]]:
+        targets: dict[tuple[Kind, str], list[Mask]] = {}
+        for mask in frame.masks:
+            if mask.name in self.objects:
+                targets.setdefault(("object", mask.name), []).append(mask)
+            else:
+                for hand in mask.hands:
+                    targets.setdefault(("hand", hand), []).append(mask)
+        return targets
+
+
+def _within(clip: Clip, frames: Sequence[Frame]) -> list[Frame]:
+    first, last = clip.extra["start_frame"], clip.extra["stop_frame"]
+    return [frame for frame in frames if first <= frame.jpeg <= last]
+
+
+def _named_by_noun(clip: Clip, frames: Sequence[Frame]) -> frozenset[str]:
+    masks = (mask for frame in frames for mask in frame.masks)
+    return frozenset(mask.name for mask in masks if mask.class_id == clip.noun_class)
+
+
+def _index(frame: Frame, video: Video) -> int:
+    if isinstance(video, FrameFolder) or video.fps is None:
+        return frame.jpeg - 1
+    return round(frame.seconds * video.fps)
+
+
+def _draw(masks: Sequence[Mask]) -> np.ndarray:
+    return np.logical_or.reduce([mask.draw() for mask in masks])

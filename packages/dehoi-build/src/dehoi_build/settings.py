@@ -1,0 +1,57 @@
+"""The choices that decide what a testbed's clips look like."""
+
+from dataclasses import dataclass
+
+from hoi_data import InputError
+from hoi_data.limits import MAX_FRAME_SIDE, MAX_FRAMES_PER_READ
+
+INPAINTERS = ("propainter", "flow")
+CONTROLS = {
+    "background": ("background_inpainted",),
+    "blurred": ("hand_centric_blurred", "object_centric_blurred"),
+    "warped": ("hand_centric_warped", "object_centric_warped"),
+}
+RANGES = {
+    "dilation": (0, 256),
+    "short_side": (16, MAX_FRAME_SIDE),
+    "eval_frames": (1, MAX_FRAMES_PER_READ),
+    "crf": (0, 51),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """How to build. A testbed records these, and is only resumed with the same."""
+
+    inpainter: str = "propainter"
+    sam2: str = "facebook/sam2.1-hiera-tiny"
+    """A Hugging Face name, or a folder."""
+    dilation: int = 4
+    """Pixels that a mask grows by before it is inpainted."""
+    short_side: int | None = None
+    """Larger video is scaled down to this."""
+    eval_frames: int | None = None
+    """Generate only what an evaluation at this many frames reads."""
+    controls: tuple[str, ...] = ()
+    """Any of `background`, `blurred` and `warped`."""
+    crf: int = 14
+    """H.264 quality; 0 is lossless."""
+
+    def __post_init__(self) -> None:
+        if self.inpainter not in INPAINTERS:
+            raise InputError(
+                f"Unknown inpainter {self.inpainter!r}. Choose from {', '.join(INPAINTERS)}."
+            )
+        if unknown := [control for control in self.controls if control not in CONTROLS]:
+            raise InputError(f"Unknown control {unknown[0]!r}. Choose from {', '.join(CONTROLS)}.")
+        object.__setattr__(self, "controls", tuple(sorted(set(self.controls))))
+        for name, (low, high) in RANGES.items():
+            value = getattr(self, name)
+            if value is not None and not low <= value <= high:
+                raise InputError(f"{name} is {value}. Give a number from {low} to {high}.")
+
+    @property
+    def variants(self) -> tuple[str, ...]:
+        """The names of the testbed's manifests."""
+        controls = (variant for control in self.controls for variant in CONTROLS[control])
+        return ("original", "hand_centric", "object_centric", *controls)
