@@ -45,6 +45,7 @@ class Outcome:
 
 
 Tasks = Mapping[str, Sequence[Question]]
+Outcomes = Mapping[str, Sequence[Outcome]]
 
 
 def ask(embedder: Embedder, tasks: Tasks) -> tuple[dict[str, list[Outcome]], dict[str, str]]:
@@ -85,7 +86,31 @@ def accuracy(outcomes: Sequence[Outcome], k: int = 1) -> Score:
     )
 
 
-def examples(outcomes: Mapping[str, Sequence[Outcome]]) -> list[Example]:
+def top1_and_top5(outcomes: Outcomes) -> dict[str, Score]:
+    return {
+        f"{task}_top{k}": accuracy(found, k) for task, found in outcomes.items() for k in (1, 5)
+    }
+
+
+def per_verb(outcomes: Outcomes, verbs: Mapping[str, str]) -> dict[str, dict[str, float]]:
+    """Each verb's count and accuracies, commonest first. `verbs` gives the verb of each id."""
+    split: dict[str, dict[str, list[Outcome]]] = defaultdict(lambda: defaultdict(list))
+    for task, answered in outcomes.items():
+        for outcome in answered:
+            split[verbs[outcome.question.id]][task].append(outcome)
+    table = {
+        verb: {"count": count_ids(tasks)}
+        | {name: score.value for name, score in top1_and_top5(tasks).items()}
+        for verb, tasks in split.items()
+    }
+    return dict(sorted(table.items(), key=lambda row: (-row[1]["count"], row[0])))
+
+
+def count_ids(outcomes: Outcomes) -> int:
+    return len({outcome.question.id for outcome in chain(*outcomes.values())})
+
+
+def examples(outcomes: Outcomes) -> list[Example]:
     """A seeded draw of each task's successes and failures. Ties are neither."""
     drawn = []
     for task, answered in outcomes.items():

@@ -33,17 +33,18 @@ def plan(
     planned = Plan()
     for name in SUITES if ALL in names else dict.fromkeys(names):
         data, required = own.get(name, shared), name in names or name in own
-        # Under `all`, a file that is not given to one suite is a clip manifest.
-        if data and (required or data.is_dir() or name == "clips"):
-            try:
-                planned.suites[name] = open_suite(name, data, options)
-                continue
-            except MissingData:
-                if required:
-                    raise
-        elif required:
+        if required and data is None:
             raise InputError(f"The suite {name} needs {SUITES[name].needs}. Give it with --data.")
-        planned.not_run[name] = SUITES[name].needs
+        # Under `all`, a file that is not given to one suite is a clip manifest.
+        if data is None or (data.is_file() and not required and name != "clips"):
+            planned.not_run[name] = SUITES[name].needs
+            continue
+        try:
+            planned.suites[name] = open_suite(name, data, options)
+        except MissingData as error:
+            if required:
+                raise
+            planned.not_run[name] = error.needs
     if not planned.suites:
         raise InputError(
             f"{shared}: holds no suite's data. Name a suite with --suite to see what it needs."

@@ -5,9 +5,20 @@ from pathlib import Path
 from hoi_data import InputError
 from hoi_eval.suites.base import Options, Suite
 from hoi_eval.suites.clips import Clips
+from hoi_eval.suites.dehoi import Dehoi
+from hoi_eval.suites.droid import Droid
+from hoi_eval.suites.egomcq import EgoMcq
+from hoi_eval.suites.ek_mir import EkMir, EkMirUnseen
+from hoi_eval.suites.status import Status
 
 SUITES: dict[str, type[Suite]] = {
     "clips": Clips,
+    "dehoi": Dehoi,
+    "status": Status,
+    "droid": Droid,
+    "egomcq": EgoMcq,
+    "ek-mir": EkMir,
+    "ek-mir-unseen": EkMirUnseen,
 }
 
 

@@ -46,16 +46,20 @@ class Options:
 class MissingData(InputError):
     """A suite's data is not there, as opposed to there and faulty."""
 
+    def __init__(self, data: Path, needs: str) -> None:
+        super().__init__(f"{data}: lacks what this suite needs: {needs}.")
+        self.needs = needs
+
 
 class Suite(ABC):
     """Building a suite reads its annotations, so that faults show before a model has run."""
 
     needs: ClassVar[str]
-    """The data that the suite needs, to follow "It needs"."""
+    """The data that the suite needs, as a noun phrase."""
 
     def __init__(self, data: Path, options: Options) -> None:
         if not data.exists():
-            raise MissingData(f"{data}: does not exist. The suite needs {self.needs}.")
+            raise InputError(f"{data}: does not exist. Give {self.needs}.")
         self.data, self.options = data, options
         self.folder = data if data.is_dir() else data.parent
         self.read()
@@ -67,8 +71,8 @@ class Suite(ABC):
     @abstractmethod
     def score(self, embedder: Embedder) -> SuiteResult: ...
 
-    def missing(self) -> MissingData:
-        return MissingData(f"{self.data}: is not this suite's data. It needs {self.needs}.")
+    def missing(self, needs: str = "") -> MissingData:
+        return MissingData(self.data, needs or self.needs)
 
     def find(self, *patterns: str) -> Path:
         """`data` if it is a file; otherwise the nearest match of the first pattern that has one."""

@@ -1,0 +1,145 @@
+"""Table 7, right: multi-instance retrieval on EPIC-KITCHENS-100, whole and on unseen pairs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hoi_data import Clip, InputError
+from hoi_data.datasets import ek100
+from hoi_data.files import read_text
+from hoi_data.tables import column_name, read_rows
+from hoi_eval.choices import require_some
+from hoi_eval.embedding import Embedder
+from hoi_eval.ranking import ranking_examples, ranking_scores
+from hoi_eval.scores import SuiteResult, summarise
+from hoi_eval.shots import Span
+from hoi_eval.suites.base import PAPER_FRAMES, Suite
+
+CLIPS = "EPIC_100_retrieval_test.csv"
+SENTENCES = "EPIC_100_retrieval_test_sentence.csv"
+TRAINING_SENTENCES = "EPIC_100_retrieval_train_sentence.csv"
+
+
+class EkMir(Suite):
+    needs = "a folder with EPIC-KITCHENS-100's annotations and its validation videos"
+
+    def read(self) -> None:
+        sentences = self._annotation(SENTENCES)
+        self.clips = ek100.read_clips(self.folder, self._annotation(CLIPS).name)
+        self.sentences = read_sentences(sentences, self.clips)
+        if not any(clip.video.exists() for clip in self.clips):
+            raise self.missing("EPIC-KITCHENS-100's videos, in one folder with its annotations")
+        self.protocol: dict[str, Any] = {"frames": self.options.frames or PAPER_FRAMES}
+        self.notes: list[str] = []
+
+    def score(self, embedder: Embedder) -> SuiteResult:
+        shots = {clip.id: Span.of(clip, self.protocol["frames"]) for clip in self.clips}
+        texts = {sentence.id: sentence.text for sentence in self.sentences}
+        embedder.embed([*shots.values(), *texts.values()])
+        skipped = {name: why for name, shot in shots.items() if (why := embedder.fault([shot]))}
+        shots = {name: shot for name, shot in shots.items() if name not in skipped}
+        require_some(shots, skipped)
+        relevancy = relevancy_matrix([c for c in self.clips if c.id in shots], self.sentences)
+        if not (relevancy == 1).any():
+            raise InputError(f"{self.data}: no sentence fits any of the clips. Score more clips.")
+        similarity = embedder.similarity(list(shots.values()), list(texts.values()))
+        scores = ranking_scores(similarity, relevancy, list(shots), list(texts))
+        unmatched = len(shots) - scores["map_v2t"].count, len(texts) - scores["map_t2v"].count
+        left_out = "mAP leaves out {:,} clips and {:,} sentences that have no exact match."
+        return summarise(
+            scores,
+            count=len(shots),
+            skipped=skipped,
+            protocol={**self.protocol, "sentences": len(texts)},
+            examples=ranking_examples(similarity, relevancy, [*shots.values()], [*texts.values()]),
+            notes=self.notes + ([left_out.format(*unmatched)] if any(unmatched) else []),
+        )
+
+    def _annotation(self, name: str) -> Path:
+        try:
+            return ek100.find_file(self.folder, name)
+        except InputError:
+            raise self.missing("" if name == SENTENCES else name) from None
+
+
+class EkMirUnseen(EkMir):
+    def read(self) -> None:
+        super().read()
+        if listed := self.options.unseen_ids:
+            wanted = read_ids(listed, self.clips)
+            self.clips = [clip for clip in self.clips if clip.id in wanted]
+            split = f"the clips in {listed.name}"
+        else:
+            seen = read_training_pairs(self._annotation(TRAINING_SENTENCES))
+            self.clips = [c for c in self.clips if (c.verb_class, c.noun_class) not in seen]
+            split = "the clips whose pair of verb and noun class is not in EK-100's training set"
+        texts = {clip.text for clip in self.clips}
+        self.sentences = [sentence for sentence in self.sentences if sentence.text in texts]
+        if not self.sentences:
+            raise self.missing("some unseen clips that have a sentence")
+        self.protocol["split"] = split
+        self.notes.append(
+            f"The paper does not define its unseen split. This one is {split}, so the scores are "
+            "not comparable with the paper's."
+        )
+
+
+def relevancy_matrix(clips: Sequence[Clip], sentences: Sequence[Clip]) -> np.ndarray:
+    """Half for the same verb class, half for the IoU of the noun classes: [clips, sentences]."""
+    nouns = sorted({noun for clip in [*clips, *sentences] for noun in clip.extra["noun_classes"]})
+    rows, columns = (
+        np.array([np.isin(nouns, clip.extra["noun_classes"]) for clip in group], np.float64)
+        for group in (clips, sentences)
+    )
+    relevancy = rows @ columns.T
+    relevancy /= rows.sum(1)[:, None] + columns.sum(1) - relevancy
+    relevancy += np.equal.outer(*(np.array([c.verb_class for c in g]) for g in (clips, sentences)))
+    relevancy /= 2
+    return relevancy
+
+
+def read_sentences(path: Path, clips: Sequence[Clip]) -> list[Clip]:
+    """The clip that each sentence names. The file's own texts are misaligned in its last rows."""
+    by_id = {clip.id: clip for clip in clips}
+    sentences = {}
+    for row in read_rows(path, required=["narration_id"]):
+        if (name := row.text("narration_id")) not in by_id:
+            raise InputError(f"{row.where}: {name!r} is not in {CLIPS}. Download both again.")
+        sentences[name] = by_id[name]
+    if not sentences:
+        raise InputError(f"{path}: has no sentences. Download it again.")
+    return list(sentences.values())
+
+
+def read_training_pairs(path: Path) -> set[tuple[int, int]]:
+    """Every pair of a verb class and a first noun class."""
+    pairs = set()
+    for row in read_rows(path, required=["verb_class", "noun_classes"]):
+        verb, nouns = row.integer("verb_class"), row.items("noun_classes")
+        if verb is None or not nouns or not nouns[0].isdecimal():
+            raise InputError(f"{row.where}: lacks its verb or noun classes. Download it again.")
+        pairs.add((verb, int(nouns[0])))
+    return pairs
+
+
+def read_ids(path: Path, clips: Sequence[Clip]) -> set[str]:
+    """A table with a narration_id column, or one id a line."""
+    text = read_text(path)
+    if "narration_id" in column_name(text):
+        listed = [
+            (row.where, row.text("narration_id")) for row in read_rows(path, ["narration_id"])
+        ]
+    else:
+        lines = enumerate(text.splitlines(), start=1)
+        listed = [(f"{path}, line {n}", line.strip(' \t",;')) for n, line in lines]
+    known = {clip.id for clip in clips}
+    for where, name in listed:
+        if name and name not in known:
+            raise InputError(
+                f"{where}: {name[:60]!r} is not a narration_id in {CLIPS}. Correct it."
+            )
+    if not (ids := {name for _, name in listed if name}):
+        raise InputError(f"{path}: lists no clips. Write one narration_id a line.")
+    return ids
