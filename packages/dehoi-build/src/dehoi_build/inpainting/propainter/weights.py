@@ -2,7 +2,6 @@
 
 import pickle
 import re
-import struct
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -138,7 +137,7 @@ def _read(path: Path) -> dict[str, Tensor]:
         raise InputError(f"{path}: cannot be read. Check its permissions.") from None
     except pickle.UnpicklingError:
         raise _refusal(path, "is damaged, or holds objects that are not safe to load") from None
-    except (RuntimeError, ValueError, OSError, EOFError, LookupError, struct.error):
+    except Exception:  # What torch raises depends on which byte is wrong.
         raise _refusal(path, "is damaged, or holds no weights") from None
     if not isinstance(state, dict) or not all(isinstance(v, Tensor) for v in state.values()):
         raise _refusal(path, "is not a plain state dict")
