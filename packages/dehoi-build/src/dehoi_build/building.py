@@ -72,14 +72,21 @@ def build(
 def _inpainter(name: str, weights: StrPath | None, device: torch.device) -> Inpainter:
     if name == "flow":
         return FlowInpainter()
-    from dehoi_build.inpainting.propainter import load_propainter  # torchvision is slow to import.
+    from dehoi_build.inpainting.propainter import ProPainter  # torchvision is slow to import.
 
-    return load_propainter(Path(weights) if weights else None, device)
+    if weights:
+        return ProPainter.load(Path(weights), device)
+    try:
+        return ProPainter.load(None, device)
+    except InputError as error:
+        raise InputError(
+            f"{str(error).splitlines()[0]}\nGive --propainter-weights a folder with ProPainter's "
+            "three files, or use --inpainter flow, which needs none."
+        ) from None
 
 
 def _attempt(builder: ClipBuilder, job: Job, testbed: Testbed) -> dict[str, Any]:
-    files = testbed.files(job)
-    files.clear()
+    files = testbed.clear_clip(job)
     try:
         return builder.build(job, files)
     except ModelError:

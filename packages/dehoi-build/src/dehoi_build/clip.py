@@ -1,7 +1,9 @@
 """One clip, from its source video to its files in the testbed."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import shutil
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -18,12 +20,16 @@ from dehoi_build.spool import Spool
 from dehoi_build.tracking import Tracker
 from dehoi_build.variants import make_variants
 from hoi_data import Clip, InputError, write_video
-from hoi_data.cues import Cue, Cues, write_cues
+from hoi_data.cues import Box, Cue, Cues, write_cues
 from hoi_data.images import write_image
 from hoi_data.video import Video, segment_middles
 
 NOMINAL_FPS = 30
 """An MP4 file needs a rate even when its frames came from a folder without one."""
+SCRATCH_BYTES = 50
+"""Disk for each pixel of a clip while it is built: frames, flows, masks and partial fills."""
+
+Tracks = Sequence[tuple[Target, Spool]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,23 +49,24 @@ class ClipBuilder:
                     f"{job.clip.cues or job.clip.origin}: no {kind} is marked in the clip's "
                     f"frames, {span[0]} to {span[-1]}, so there is none to remove."
                 )
-        frames = Spool(files.root, _scaled(video, span, self.settings.short_side))
-        tracks = self.tracker.track(frames, targets)
-        by_kind = {kind: _of_kind(kind, targets, tracks) for kind in KINDS}
-        cues = {kind: _union(kind, by_kind[kind], job.clip) for kind in KINDS}
+        size = scaled_size(video.size, self.settings.short_side)
+        _check_room(job.clip, len(span), size, files.root)
+        frames = Spool(files.root, (_resized(frame, size) for frame in video.frames(span)))
+        tracks = list(zip(targets, self.tracker.track(frames, targets), strict=True))
+        cues = {kind: _union(kind, tracks, job.clip) for kind in KINDS}
 
         wanted = wanted_frames(len(frames), self.settings.eval_frames)
         fps = (video.fps or NOMINAL_FPS) * len(wanted) / len(frames)
         for name, pixels in make_variants(frames, cues, wanted, self.inpainter, self.settings):
             write_video(files.video(name), pixels, fps=fps, crf=self.settings.crf)
-        _write_cues(files, cues, by_kind, wanted)
+        _write_cues(files, cues, tracks, wanted)
         write_preview(files, ((cues["hand"][t], cues["object"][t]) for t in wanted), fps)
         return {
             "first_frame": span.start,
             "frames": len(span),
             "basis": job.basis,
             "objects": [target.name for target in targets if target.kind == "object"],
-            "flags": _flags(targets, tracks, cues),
+            "flags": _flags(tracks, cues),
         }
 
 
@@ -80,25 +87,34 @@ def _open(clip: Clip, decoder: str) -> Video:
     return clip.open(decoder=decoder)
 
 
-def _scaled(video: Video, span: range, short_side: int | None) -> Iterator[np.ndarray]:
-    for frame in video.frames(span):
-        short = min(frame.shape[:2])
-        if short_side and short_side < short:
-            # An even long side suits H.264, and makes 1920 x 1080 the usual 456 x 256.
-            size = [
-                short_side if side == short else 2 * round(side * short_side / short / 2)
-                for side in frame.shape[1::-1]
-            ]
-            frame = cv2.resize(frame, size, interpolation=cv2.INTER_AREA)
-        yield frame
+def scaled_size(size: tuple[int, int], short_side: int | None) -> tuple[int, int]:
+    """The width and height to build at. Video is never enlarged."""
+    short = min(size)
+    if not short_side or short <= short_side:
+        return size
+    # An even long side suits H.264, and makes 1920 x 1080 the usual 456 x 256.
+    width, height = (
+        short_side if s == short else 2 * round(s * short_side / short / 2) for s in size
+    )
+    return width, height
 
 
-def _of_kind(kind: Kind, targets: Sequence[Target], tracks: Sequence[Spool]) -> list[Spool]:
-    return [track for target, track in zip(targets, tracks, strict=True) if target.kind == kind]
+def _resized(frame: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    return cv2.resize(frame, size, interpolation=cv2.INTER_AREA)
 
 
-def _union(kind: Kind, tracks: Sequence[Spool], clip: Clip) -> Spool:
-    union = Spool(tracks[0].folder, map(np.logical_or.reduce, zip(*tracks, strict=True)))
+def _check_room(clip: Clip, count: int, size: tuple[int, int], folder: Path) -> None:
+    needed, free = SCRATCH_BYTES * count * size[0] * size[1], shutil.disk_usage(folder).free
+    if needed > free:
+        raise InputError(
+            f"{clip.video}: {count} frames of {size[0]} x {size[1]} need {needed / 1e9:.1f} GB of "
+            f"scratch space, and {folder} has {free / 1e9:.1f}. Set --short-side, or start and end."
+        )
+
+
+def _union(kind: Kind, tracks: Tracks, clip: Clip) -> Spool:
+    spools = [track for target, track in tracks if target.kind == kind]
+    union = Spool(spools[0].folder, map(np.logical_or.reduce, zip(*spools, strict=True)))
     if not any(mask.any() for mask in union):
         raise InputError(
             f"{clip.cues or clip.origin}: the {kind}'s mask is empty on every frame. "
@@ -107,35 +123,30 @@ def _union(kind: Kind, tracks: Sequence[Spool], clip: Clip) -> Spool:
     return union
 
 
-def _flags(
-    targets: Sequence[Target], tracks: Sequence[Spool], cues: Mapping[Kind, Spool]
-) -> list[str]:
+def _flags(tracks: Tracks, cues: Mapping[Kind, Spool]) -> list[str]:
     # A track is empty wherever another one covers for it, so those are judged together.
     judged = {
         "hands" if target.covered else target.name: cues[target.kind] if target.covered else track
-        for target, track in zip(targets, tracks, strict=True)
+        for target, track in tracks
     }
     return [flag for name, track in judged.items() for flag in track_flags(name, track)]
 
 
 def _write_cues(
-    files: ClipFiles,
-    cues: Mapping[Kind, Spool],
-    tracks: Mapping[Kind, Sequence[Spool]],
-    wanted: Sequence[int],
+    files: ClipFiles, cues: Mapping[Kind, Spool], tracks: Tracks, wanted: Sequence[int]
 ) -> None:
     entries = []
     for frame, t in enumerate(wanted):
-        boxes = {}
         for kind in KINDS:
             write_image(files.mask(kind, frame), cues[kind][t])
-            found = (track[t] for track in tracks[kind])
-            boxes[kind] = tuple(masks.main_box(mask) for mask in found if mask.any())
+        boxes: dict[Kind, list[Box]] = {kind: [] for kind in KINDS}
+        for target, track in tracks:
+            boxes[target.kind] += masks.boxes(track[t], apart=target.several)
         entries.append(
             Cue(
                 frame=frame,
-                hands=boxes["hand"],
-                objects=boxes["object"],
+                hands=tuple(boxes["hand"]),
+                objects=tuple(boxes["object"]),
                 hand_mask=files.mask("hand", frame),
                 object_mask=files.mask("object", frame),
             )

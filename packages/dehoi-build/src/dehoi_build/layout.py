@@ -31,7 +31,7 @@ class ClipFiles:
         return self._masks / kind / f"{frame:06d}.png"
 
     def clear(self) -> None:
-        for file in (self.record, self.cues):
-            file.unlink(missing_ok=True)
+        """Delete all but the record."""
+        self.cues.unlink(missing_ok=True)
         for folder in (self._videos, self._masks):
             shutil.rmtree(folder, ignore_errors=True)

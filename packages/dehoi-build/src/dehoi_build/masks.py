@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from hoi_data.cues import Box, bounding_box
+from hoi_data.cues import Box
 
 SPECK = 0.05
 """Pieces under this share of a mask's largest piece do not stretch its box."""
@@ -21,11 +21,15 @@ def resize(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return cv2.resize(values, (shape[1], shape[0]), interpolation=cv2.INTER_AREA) > 127
 
 
-def main_box(mask: np.ndarray) -> Box:
-    """The box around a mask that is not empty, leaving out stray specks."""
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
-    areas = stats[:, cv2.CC_STAT_AREA]
-    return bounding_box(mask & (areas >= SPECK * areas[1:].max())[labels])
+def boxes(mask: np.ndarray, *, apart: bool) -> list[Box]:
+    """The box around a mask, or `apart` around each piece, largest first. Specks are left out."""
+    _, _, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
+    pieces = sorted(stats[1:].tolist(), key=lambda piece: -piece[4])
+    found = [(x, y, x + w, y + h) for x, y, w, h, area in pieces if area >= SPECK * pieces[0][4]]
+    if apart or not found:
+        return found
+    lefts, tops, rights, bottoms = zip(*found, strict=True)
+    return [(min(lefts), min(tops), max(rights), max(bottoms))]
 
 
 def hull(mask: np.ndarray) -> np.ndarray:

@@ -25,6 +25,8 @@ class Target:
     """Each draws a bool mask of the whole frame, at any resolution."""
     boxes: Mapping[int, Box] = field(default_factory=dict)
     """Corners as fractions of the frame."""
+    several: bool = False
+    """Whether its masks may hold more than one hand."""
     covered: Set[int] = frozenset()
     """Frames on which another target's mask already includes this one."""
 

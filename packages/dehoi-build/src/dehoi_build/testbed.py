@@ -75,6 +75,14 @@ class Testbed:
     def start(self) -> None:
         write_json(self.root / layout.RECORD, self._summary(self._records(), complete=False))
 
+    def clear_clip(self, job: Job) -> ClipFiles:
+        """Make way for a new attempt. A record of failure stays, as others may be reading it."""
+        files = self.files(job)
+        if _built(files.record):
+            files.record.unlink()
+        files.clear()
+        return files
+
     def record_clip(self, job: Job, facts: Record) -> None:
         """`facts` has a `reason` if the clip failed."""
         record = {"format_version": FORMAT_VERSION, "id": job.clip.id, **facts}

@@ -11,11 +11,14 @@ from dehoi_build import masks
 from dehoi_build.inpainting.base import Flows, Removal
 from dehoi_build.inpainting.fields import complete_flow, grid, sample, spread
 from dehoi_build.spool import Spool
+from hoi_data import InputError
 
 SMALLEST_SIDE = 32
 """DIS fails on smaller images."""
 FLOW_MARGIN = 3
 """A moving thing drags the flow of this many pixels around it."""
+REACH = 0.3
+"""How far a thing may continue under a hole, as a share of the size of its visible part."""
 
 
 class FlowInpainter:
@@ -53,7 +56,9 @@ def _background(
 ) -> Iterator[np.ndarray]:
     """float32 [H, W, 3]. Neither cue is a source, or it would be painted where the other was."""
     guides = Spool(frames.folder, (~masks.dilate(mask, FLOW_MARGIN) for mask in foreground))
-    for colours, found in carry(frames, flows, foreground, guides, wanted):
+    for colours, found in carry(frames, flows, foreground, guides, wanted, assume_still=True):
+        if not found.any():
+            raise InputError("The masks leave no background to fill from. Check the prompts.")
         yield spread(colours, found)
 
 
@@ -62,25 +67,39 @@ def _covered_parts(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The colours and the whole outline of `thing`, whose own motion carries its mask along."""
     layers = (np.dstack([f, mask * np.uint8(255)]) for f, mask in zip(frames, thing, strict=True))
-    for layer, found in carry(Spool(frames.folder, layers), flows, holes, thing, wanted):
+    carried = carry(Spool(frames.folder, layers), flows, holes, thing, wanted)
+    for t, (layer, found) in zip(wanted, carried, strict=True):
         seen = found & (layer[..., 3] > 127)
-        closed = masks.hull(seen)
-        yield spread(layer[..., :3], seen), seen | (closed & ~found)
+        # A turning or blurred thing has poor flow, which would strew copies of it over the hole.
+        near = masks.dilate(thing[t], round(REACH * np.sqrt(thing[t].sum())))
+        seen &= near
+        yield spread(layer[..., :3], seen), seen | (masks.hull(seen) & near & ~found)
 
 
 def carry(
-    layers: Spool, flows: Flows, unknown: Spool, guides: Spool, wanted: Sequence[int]
+    layers: Spool,
+    flows: Flows,
+    unknown: Spool,
+    guides: Spool,
+    wanted: Sequence[int],
+    *,
+    assume_still: bool = False,
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Fill the `unknown` pixels of uint8 [H, W, C] layers from the nearest frames that show them.
 
-    Motion is taken from the pixels in `guides`. Yields float32 [H, W, C] and where it has a value.
+    Motion is taken from the pixels in `guides`. Nothing reaches a frame with too few of them,
+    unless `assume_still`. Yields float32 [H, W, C] and where it has a value.
     """
     count, chosen = len(layers), set(wanted)
 
+    def motion(flow: Spool, index: int, t: int) -> np.ndarray | None:
+        if not (0 <= index < len(flow) and unknown[t].any()):
+            return None
+        completed = complete_flow(flow[index], guides[t])
+        return np.zeros(flow.shape, np.float32) if completed is None and assume_still else completed
+
     def sweep(order: range, flow: Spool, shift: int) -> Iterator[tuple[int, np.ndarray]]:
-        steps = (
-            (layers[t], unknown[t], _motion(flow, t + shift, guides[t], unknown[t])) for t in order
-        )
+        steps = ((layers[t], unknown[t], motion(flow, t + shift, t)) for t in order)
         return ((t, filled) for t, filled in zip(order, _sweep(steps), strict=True) if t in chosen)
 
     from_later = Spool(layers.folder)
@@ -92,12 +111,6 @@ def carry(
         a, b = (1 / (1 + side[..., -1:]) ** 2 for side in (earlier, later))
         values = (a * earlier[..., :-1] + b * later[..., :-1]) / np.maximum(a + b, 1e-20)
         yield values, (a + b)[..., 0] > 0
-
-
-def _motion(flow: Spool, index: int, guide: np.ndarray, unknown: np.ndarray) -> np.ndarray | None:
-    if 0 <= index < len(flow) and unknown.any():
-        return complete_flow(flow[index], guide)
-    return None
 
 
 def _sweep(
@@ -132,6 +145,7 @@ def _fetch(state: np.ndarray, points: np.ndarray) -> np.ndarray:
     fetched[:, -2:] = (fetched[:, -2:] + pixels - points).clip(-1, 1)
     fetched[:, -3] += 1
     fetched[((points < -0.5) | (points > last + 0.5)).any(axis=1), -3] = np.inf
+    fetched[np.isinf(fetched[:, -3]), -2:] = 0
     return fetched
 
 

@@ -98,7 +98,8 @@ class CueJob(Job):
             Target(kind="hand", name=f"hand {number}", boxes=hand, covered=masks.keys())
             for number, hand in enumerate(link_boxes(boxes), start=1)
         ]
-        return [Target(kind="hand", name="hands", masks=masks), *targets] if masks else targets
+        together = Target(kind="hand", name="hands", masks=masks, several=True)
+        return [together, *targets] if masks else targets
 
 
 def _object(entries: dict[int, Cue], video: Video) -> Target:

@@ -44,10 +44,11 @@ def select_visor(ek100_root: StrPath, visor_root: StrPath) -> Selection:
     for video in track(videos, "Reading VISOR"):
         for clip in segments[video]:
             frames = _within(clip, frames_of(video))
+            annotated = tuple(frame.jpeg for frame in frames)
             if names := _named_by_noun(clip, frames):
-                jobs.append(VisorJob(clip, "noun", names, frames_of))
+                jobs.append(VisorJob(clip, "noun", names, annotated, frames_of))
             elif names := frozenset(mask.name for frame in frames for mask in frame.touched()):
-                jobs.append(VisorJob(clip, "contact", names, frames_of))
+                jobs.append(VisorJob(clip, "contact", names, annotated, frames_of))
             elif frames:
                 dropped.append((clip, "VISOR has no mask of its noun or of a thing in contact."))
             else:
@@ -59,13 +60,17 @@ def select_visor(ek100_root: StrPath, visor_root: StrPath) -> Selection:
 class VisorJob(Job):
     objects: frozenset[str]
     """VISOR's names for the things to treat as the object."""
+    annotated: tuple[int, ...]
+    """The frames with masks, kept so that resuming need not read the dense files again."""
     frames_of: Callable[[str], list[Frame]]
 
     def prompts(self, video: Video) -> tuple[range, list[Target]]:
-        frames = [(_index(frame, video), frame) for frame in self._frames()]
+        span = _span(self.clip, video)
+        frames = [
+            (_index(f, video), f) for f in _within(self.clip, self.frames_of(self.clip.group))
+        ]
         frames = [(index, frame) for index, frame in frames if index < video.frame_count]
         # VISOR's frame numbers are up to five off EK-100's, so a mask may lie just outside.
-        span = video.span(self.clip.start, self.clip.end)
         ends = [span[0], span[-1], *(index for index, _ in frames)]
         span = range(min(ends), max(ends) + 1)
         prompts: dict[tuple[Kind, str], dict[int, Callable[[], np.ndarray]]] = {}
@@ -78,10 +83,7 @@ class VisorJob(Job):
         ]
 
     def fingerprint(self) -> str:
-        return repr((sorted(self.objects), [frame.jpeg for frame in self._frames()]))
-
-    def _frames(self) -> list[Frame]:
-        return _within(self.clip, self.frames_of(self.clip.group))
+        return repr((sorted(self.objects), self.annotated))
 
     def _by_target(self, frame: Frame) -> dict[tuple[Kind, str], list[Mask]]:
         targets: dict[tuple[Kind, str], list[Mask]] = {}
@@ -102,6 +104,14 @@ def _within(clip: Clip, frames: Sequence[Frame]) -> list[Frame]:
 def _named_by_noun(clip: Clip, frames: Sequence[Frame]) -> frozenset[str]:
     masks = (mask for frame in frames for mask in frame.masks)
     return frozenset(mask.name for mask in masks if mask.class_id == clip.noun_class)
+
+
+def _span(clip: Clip, video: Video) -> range:
+    timed = video.span(clip.start, clip.end)  # This also checks that the video is long enough.
+    if not isinstance(video, FrameFolder):
+        return timed
+    first, last = clip.extra["start_frame"], clip.extra["stop_frame"]
+    return range(video.frame_count)[max(first - 1, 0) : last] or timed
 
 
 def _index(frame: Frame, video: Video) -> int:

@@ -29,7 +29,7 @@ FRAME_NAME = re.compile(r"(?:P\d\d_\d{2,3}_)?frame_(\d+)\.\w+")
 class Mask:
     name: str
     class_id: int | None
-    """Below 300, EK-100's noun class. None for a dense mask whose name no sparse mask has."""
+    """Below 300, EK-100's noun class. None for a dense mask that is known by name only."""
     polygons: tuple[np.ndarray, ...]
     """Each int32 [N, 2], x and y within `size`."""
     size: tuple[int, int]
@@ -120,7 +120,7 @@ class Visor:
             if name.startswith("P"):  # The released files have some frames of no video.
                 seconds = (_number(name) - 1) / ek100.frame_rate(video_id)
                 masks = [
-                    _dense_mask(mask, _nearest(namesakes.get(mask["name"], []), seconds))
+                    _dense_mask(mask, _nearest(namesakes.get(mask["name"].strip(), []), seconds))
                     for mask in entry["annotations"]
                 ]
                 yield Frame(seconds=seconds, jpeg=_number(name), masks=_drawn(masks))
@@ -142,13 +142,14 @@ def _sparse_mask(record: dict[str, Any], corrections: dict[str, str]) -> Mask:
 
 
 def _dense_mask(record: dict[str, Any], namesake: Mask | None) -> Mask:
-    """Dense masks are only sure to have names, so the rest comes from a sparse one."""
+    """Dense masks are only sure to have names, so the rest comes from a sparse one if it can."""
+    name = record["name"].strip()
     return Mask(
-        name=record["name"].strip(),
-        class_id=namesake.class_id if namesake else None,
+        name=name,
+        class_id=namesake.class_id if namesake else record.get("class_id"),
         polygons=_polygons(record),
         size=DENSE_SIZE,
-        hands=namesake.hands if namesake else (),
+        hands=namesake.hands if namesake else tuple({name} & set(HANDS.values())),
     )
 
 
