@@ -1,0 +1,95 @@
+"""The figures of docs/dehoi.md that take too long for a test: `measure.py quality|memory`."""
+
+import multiprocessing
+import re
+import sys
+import time
+from collections import defaultdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import cv2
+import numpy as np
+
+from dehoi_build import Settings, build, select_clips
+from dehoi_build.inpainting.flow import FlowInpainter
+from dehoi_build.spool import Spool
+from dehoi_build.variants import cue_removals
+from hoi_data import Clip, World, write_video
+from hoi_data.cues import Cue, Cues, write_cues
+from hoi_data.images import write_image
+
+METHODS = {"Telea": cv2.INPAINT_TELEA, "Navier-Stokes": cv2.INPAINT_NS}
+
+
+def quality():
+    """PSNR against the generated world's true clips, over the pixels of the removed cue."""
+    errors, inpainter = defaultdict(list), FlowInpainter()
+    for clip in World(count=64, split="test"):
+        drawn = clip.render()
+        frames, hands, things = Spool(None, drawn.original), drawn.hand_masks, drawn.object_masks
+        flows = inpainter.flows(frames)
+        removals = cue_removals(Spool(None, hands), Spool(None, things), Settings.dilation)
+        for cue, variant, where in [
+            ("hand", "object_centric", hands),
+            ("object", "hand_centric", things & ~hands),
+        ]:
+            removal = removals[variant]
+            fills = {"flow": list(inpainter.fill(frames, flows, removal, range(len(frames))))}
+            masks = {
+                "same hole": removal.holes,
+                "bare mask": where,
+                "both cues": removal.foreground,
+            }
+            for name, holes in masks.items():
+                for method, flag in METHODS.items():
+                    fills[f"{method}, {name}"] = [
+                        cv2.inpaint(frame, np.uint8(hole), 3, flag)
+                        for frame, hole in zip(frames, holes, strict=True)
+                    ]
+            for name, fill in fills.items():
+                errors[cue, name].append((np.float32(fill) - getattr(drawn, variant))[where] ** 2)
+    for (cue, name), squares in errors.items():
+        print(f"{cue:7}{name:26}{10 * np.log10(255**2 / np.concatenate(squares).mean()):5.1f} dB")
+
+
+def memory():
+    """Peak resident memory of a whole build at 456 x 256, each in a new process. Linux only."""
+    for count in (100, 1000):
+        with TemporaryDirectory() as folder, multiprocessing.get_context("spawn").Pool(1) as pool:
+            added, seconds = pool.apply(_build, [_write_clip(Path(folder), count)])
+        print(f"{count} frames: {added / 1024:.0f} MiB above idle, {seconds:.0f} s of CPU")
+
+
+def _build(clip):
+    def kibibytes(field):
+        return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+    idle, start = kibibytes("VmRSS"), time.process_time()
+    build(select_clips([clip]), clip.video.with_name("out"), Settings(inpainter="flow"))
+    return kibibytes("VmHWM") - idle, time.process_time() - start
+
+
+def _write_clip(folder, count):
+    texture = np.random.default_rng(0).integers(0, 256, (32, 70, 3), np.uint8)
+    backdrop, entries = cv2.resize(texture, (560, 256)), []
+
+    def frames():
+        for t in range(count):
+            pan, x = round(50 + 50 * np.sin(t / 30)), round(180 + 100 * np.sin(t / 11))
+            frame, paths = backdrop[:, pan : pan + 456].copy(), {}
+            for kind, rows, colour in [("hand", (130, 256), 220), ("object", (70, 130), 40)]:
+                mask = np.zeros((256, 456), bool)
+                mask[slice(*rows), x : x + 90] = True
+                frame[mask], paths[f"{kind}_mask"] = colour, folder / f"{kind}{t}.png"
+                write_image(paths[f"{kind}_mask"], mask)
+            entries.append(Cue(frame=t, **paths))
+            yield frame
+
+    write_video(folder / "clip.mp4", frames(), fps=60)
+    write_cues(folder / "cues.json", Cues(size=(456, 256), frames=tuple(entries)))
+    return Clip(id="clip", video=folder / "clip.mp4", cues=folder / "cues.json")
+
+
+if __name__ == "__main__":
+    {"quality": quality, "memory": memory}[sys.argv[1]]()
