@@ -44,3 +44,12 @@ def tiny_lavila(golden):
 @pytest.fixture(scope="session")
 def tiny_decoder(golden):
     return golden / "model/tiny_helping_hands.safetensors"
+
+
+@pytest.fixture(scope="session")
+def cuda():
+    import torch
+
+    if not torch.cuda.is_available():
+        pytest.skip("there is no GPU")
+    return torch.device("cuda")

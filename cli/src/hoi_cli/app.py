@@ -5,7 +5,18 @@ import sys
 
 import typer
 
-from hoi_cli.commands import build_dehoi, evaluate, report
+from hoi_cli.commands import (
+    build_dehoi,
+    check,
+    demo,
+    embed,
+    evaluate,
+    export,
+    predict,
+    prepare,
+    report,
+    train,
+)
 
 app = typer.Typer(
     help="Egocentric video-language models that recognise an action from hands and from objects.",
@@ -13,9 +24,16 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command("demo")(demo.demo)
+app.command("train")(train.train)
 app.command("build-dehoi")(build_dehoi.build_dehoi)
 app.command("eval")(evaluate.evaluate)
 app.command("report")(report.report)
+app.command("predict")(predict.predict)
+app.command("embed")(embed.embed)
+app.command("check")(check.check)
+app.command("prepare")(prepare.prepare)
+app.command("export")(export.export)
 
 PACKAGES = ("hoi_cli", "hoi_data", "hoi_model", "hoi_train", "hoi_eval", "dehoi_build")
 

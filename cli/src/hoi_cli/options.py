@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -7,3 +8,23 @@ import typer
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Decoder = Annotated[str, typer.Option(help="The video decoder: pyav or decord.")]
 Device = Annotated[str, typer.Option(help="cpu, cuda, or auto for CUDA where there is one.")]
+Model = Annotated[
+    str | None,
+    typer.Option(help="A run folder, a checkpoint or a name.", show_default="the newest run"),
+]
+HdaDecoder = Annotated[
+    Path | None, typer.Option(help="A Helping Hands decoder file, for a LaViLa checkpoint.")
+]
+Frames = Annotated[
+    int | None, typer.Option(min=1, help="Frames in one look.", show_default="the model's")
+]
+Fps = Annotated[float | None, typer.Option(min=0.001, help="The rate of folders of frames.")]
+Workers = Annotated[
+    int | None, typer.Option(min=1, help="Processes to use.", show_default="one for each core")
+]
+
+
+def worker_count(workers: int | None) -> int:
+    from hoi_data.training.parallel import available_cores
+
+    return workers or available_cores()

@@ -7,6 +7,7 @@ from pathlib import Path
 RUNS = Path("runs")
 TESTBEDS = Path("testbeds")
 RESULTS = Path("results")
+PREDICTIONS = Path("predictions")
 
 
 def new_folder(parent: Path, label: str) -> Path:

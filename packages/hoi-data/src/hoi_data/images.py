@@ -34,7 +34,7 @@ def read_mask(path: Path) -> np.ndarray:
     values = np.atleast_3d(np.asarray(image))
     if image.mode in ("LA", "RGBA"):
         colour, alpha = values[..., :-1].any(axis=2), values[..., -1] > 0
-        return colour if alpha.all() else alpha
+        return np.asarray(colour if alpha.all() else alpha)
     return np.asarray(values.any(axis=2))
 
 

@@ -48,6 +48,13 @@ def resize_boxes(boxes: Tensor, width: int, height: int, mode: str) -> Tensor:
     return ((boxes - 0.5) * stretch + 0.5).clamp(0, 1)
 
 
+def source_boxes(boxes: Tensor, width: int, height: int, mode: str) -> Tensor:
+    """The inverse of `resize_boxes`."""
+    if mode != "crop":
+        return boxes
+    return (boxes - 0.5) * min(width, height) / torch.tensor([width, height] * 2) + 0.5
+
+
 def _with_short_side(pixels: Tensor, side: int) -> tuple[int, int]:
     height, width = pixels.shape[2:]
     short = min(height, width)

@@ -1,7 +1,9 @@
 """Image transformers as TimeSformers. Time attention starts silent, so frames start apart."""
 
+import json
 import os
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -13,6 +15,19 @@ from hoi_encoder.weights import State, WeightsError, filled, read_weights, renam
 
 SIGLIP = "google/siglip-base-patch16-224"
 SIGLIP_FILES = ("config.json", "model.safetensors", "spiece.model")
+# A config file leaves out whatever equals these.
+SIGLIP_DEFAULTS = {
+    "hidden_size": 768,
+    "num_hidden_layers": 12,
+    "num_attention_heads": 12,
+    "intermediate_size": 3072,
+    "hidden_act": "gelu_pytorch_tanh",
+    "layer_norm_eps": 1e-6,
+    "image_size": 224,
+    "patch_size": 16,
+    "vocab_size": 32000,
+    "max_position_embeddings": 64,
+}
 
 _SIGLIP_NAMES = {
     r"^\w+_model\.(embeddings\.|encoder\.)?": "",
@@ -53,20 +68,23 @@ def load_siglip(
     source: str | os.PathLike[str] = SIGLIP, *, frames: int = 4
 ) -> tuple[TimeSformer, TextTower]:
     """SigLIP's towers, from a Hugging Face name or a folder. A video pools to its frames' mean."""
-    from transformers import SiglipConfig
-
     config_file, weights_file, tokenizer_file = (_siglip_file(source, n) for n in SIGLIP_FILES)
-    config, state = SiglipConfig.from_json_file(config_file), read_weights(weights_file)
+    state = read_weights(weights_file)
     video, text = (
         {key: value for key, value in state.items() if key.startswith(prefix)}
         for prefix in ("vision_model.", "text_model.")
     )
     try:
-        return (
-            _siglip_video(config.vision_config, rename(video, SIGLIP_VIDEO_NAMES), frames),
-            _siglip_text(config.text_config, rename(text, SIGLIP_TEXT_NAMES), tokenizer_file),
+        config = json.loads(config_file.read_bytes())
+        video_sizes, text_sizes = (
+            SimpleNamespace(**SIGLIP_DEFAULTS | config[f"{tower}_config"])
+            for tower in ("vision", "text")
         )
-    except (KeyError, WeightsError) as error:
+        return (
+            _siglip_video(video_sizes, rename(video, SIGLIP_VIDEO_NAMES), frames),
+            _siglip_text(text_sizes, rename(text, SIGLIP_TEXT_NAMES), tokenizer_file),
+        )
+    except (KeyError, TypeError, ValueError) as error:
         raise WeightsError(f"{source}: is not a SigLIP model ({error}). Give one.") from None
 
 

@@ -27,6 +27,8 @@ class DecoderConfig:
     hand_queries: int = 2
     object_queries: int = 10
     dropout: float = 0.1
+    box_scores: bool = False
+    """Whether a head says which queries hold a box. The paper's decoder has none."""
 
     def __post_init__(self) -> None:
         if self.width % self.heads:
@@ -62,6 +64,7 @@ class HDADecoder(nn.Module):
         self.frame_embed = _table(config.frames, width)
         self.frame_projection = nn.Linear(2 * width, width)
         self.box_head = _mlp(width, width, width, 4)
+        self.score_head = _mlp(2 * width + 4, width, 1) if config.box_scores else None
         self.text_projection = (
             nn.Sequential(nn.ReLU(), nn.Linear(config.text_width, config.embed_dim))
             if config.text_width
@@ -87,9 +90,22 @@ class HDADecoder(nn.Module):
 
     def boxes(self, states: Tensor, frames: int) -> Tensor:
         """[B, Q, C] states to float32 [B, frames, Q, 4]: centre and size, as fractions."""
-        when = _for_frames(self.frame_embed, frames)[:, None]
-        pairs = torch.cat(torch.broadcast_tensors(states[:, None], when), dim=-1)
+        pairs = self._in_each_frame(states, frames)
         return self.box_head(self.frame_projection(pairs)).float().sigmoid()
+
+    def scores(self, states: Tensor, boxes: Tensor) -> Tensor | None:
+        """float32 [B, T, Q] logits that each of the [B, T, Q, 4] boxes would be matched.
+
+        The head only watches: no gradient leaves it, so the rest trains as it would without.
+        """
+        if self.score_head is None:
+            return None
+        pairs = self._in_each_frame(states, boxes.shape[1])
+        return self.score_head(torch.cat([pairs, 8 * boxes - 4], dim=-1).detach())[..., 0].float()
+
+    def _in_each_frame(self, states: Tensor, frames: int) -> Tensor:
+        when = _for_frames(self.frame_embed, frames)[:, None]
+        return torch.cat(torch.broadcast_tensors(states[:, None], when), dim=-1)
 
     def add_lora(self, *, rank: int = 8, alpha: float = 4) -> None:
         """Freeze the decoder, and give each attention and feed-forward projection an adapter."""
@@ -101,7 +117,7 @@ class HDADecoder(nn.Module):
 
     def head_parameters(self) -> list[nn.Parameter]:
         """Those of the box head, the semantic head and the text projection."""
-        heads = ("semantic_head", "box_head", "frame_", "text_projection")
+        heads = ("semantic_head", "box_head", "score_head", "frame_", "text_projection")
         return [p for name, p in self.named_parameters() if name.startswith(heads)]
 
 

@@ -34,6 +34,12 @@ def box_loss(predicted: Tensor, targets: Tensor, matched: Tensor) -> BoxLoss:
     return BoxLoss(*(term.where(present, 0).sum() for term in (l1, 1 - giou, iou.detach())))
 
 
+def score_loss(scores: Tensor, targets: Tensor, matched: Tensor) -> Tensor:
+    """How badly [..., Q] logits tell which queries were matched: [...]. Not in the paper."""
+    wanted = torch.zeros_like(scores).scatter(-1, matched, is_present(targets).to(scores.dtype))
+    return F.binary_cross_entropy_with_logits(scores, wanted, reduction="none").mean(dim=-1)
+
+
 def noun_loss(
     queries: Tensor,
     dictionary: Tensor,

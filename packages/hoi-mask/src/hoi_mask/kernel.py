@@ -30,8 +30,8 @@ def covered_patches_kernel(
         width = tl.maximum(tl.minimum(right, x + patch_size) - tl.maximum(left, x), 0.0)
         height = tl.maximum(tl.minimum(bottom, y + patch_size) - tl.maximum(top, y), 0.0)
         # A GPU's minimum and maximum drop NaN, so such a box has to be ruled out by comparison.
-        present = (right > left) & (bottom > top)
-        covered = covered | (present & (width * height > 0.5 * patch_size * patch_size))
+        area = tl.where((right > left) & (bottom > top), width * height, 0.0)
+        covered = covered | (area > 0.5 * patch_size * patch_size)
     tl.store(output + clip * patch_count + patch, covered, mask=patch < patch_count)
 
 

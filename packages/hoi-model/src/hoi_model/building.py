@@ -150,6 +150,7 @@ def _new_decoder(
         text_width=text_width,
         frames=options.frames,
         dropout=options.dropout,
+        box_scores=True,
     )
 
 

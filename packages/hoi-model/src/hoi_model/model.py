@@ -33,6 +33,8 @@ class Encoding(NamedTuple):
     """[B, Q, E]: hands, objects, then the video."""
     boxes: Tensor | None = None
     """[B, T, Q, 4]: centre and size, as fractions of the resized frame."""
+    scores: Tensor | None = None
+    """[B, T, Q] logits that a box is there, if the decoder has a head for them."""
 
 
 class HOIModel(nn.Module):
@@ -96,7 +98,8 @@ class HOIModel(nn.Module):
         video = queries[:, -1]
         if self.blend is not None:
             video = self.video.pool(tokens, frames) + self.blend(video)
-        return Encoding(video, patches, queries, self.decoder.boxes(states, frames))
+        boxes = self.decoder.boxes(states, frames)
+        return Encoding(video, patches, queries, boxes, self.decoder.scores(states, boxes))
 
     def encode_video(self, pixels: Tensor) -> Tensor:
         """Normalised [B, T, 3, H, W] pixels, for any T, to [B, E], not unit length."""

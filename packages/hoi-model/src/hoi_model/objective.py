@@ -18,11 +18,14 @@ from hoi_hda import (
     verb_loss,
 )
 from hoi_hda.boxes import is_present
+from hoi_hda.losses import score_loss
 from hoi_mask import Mask, tubelet_sets
 from hoi_mask.sampling import PAPER_MIX, mask_from_noise, masked_count, probabilities
 from hoi_model.model import Encoding, HOIModel
 
 TERMS = ("video_text", "noun", "verb", "box", "reconstruction")
+SCORE = "box_score"
+"""The score head's own loss. It trains nothing else, and is no part of the total."""
 
 
 @dataclass
@@ -175,7 +178,7 @@ class Objective:
     def clip_terms(
         self, batch: Batch, done: Pass, verbs: Tensor, nouns: Tensor, counts: Tensor
     ) -> dict[str, Tensor]:
-        """This batch's share of the other four terms, unweighted, and of `box_iou`.
+        """This batch's share of the other four terms, unweighted, of `SCORE` and of `box_iou`.
 
         `verbs` [V, E] and `nouns` [N, E] are the dictionaries. `counts` is `Batch.counts` for the
         global batch, so the shares of all its parts add up to its mean.
@@ -192,10 +195,17 @@ class Objective:
         )
         hand = box_loss(boxes[:, :, hands], batch.hand_boxes, hand_match)
         thing = box_loss(boxes[:, :, objects], batch.object_boxes, object_match)
-        terms = dict.fromkeys(("noun", "verb", "reconstruction"), queries.new_zeros(()))
+        terms = dict.fromkeys(("noun", "verb", "reconstruction", SCORE), queries.new_zeros(()))
         terms["box"] = options.box_l1 * (hand.l1 / hand_count + thing.l1 / object_count)
         terms["box"] += options.box_giou * (hand.giou / hand_count + thing.giou / object_count)
-        terms["box_iou"] = (hand.iou + thing.iou) / (counts[1] + counts[2]).clamp(min=1)
+        box_count = (counts[1] + counts[2]).clamp(min=1)
+        terms["box_iou"] = (hand.iou + thing.iou) / box_count
+        if (scores := done.encoding.scores) is not None:
+            errors = score_loss(scores[..., hands], batch.hand_boxes, hand_match)
+            errors += score_loss(scores[..., objects], batch.object_boxes, object_match)
+            # A frame without any box may simply not have been annotated.
+            known = is_present(torch.cat([batch.hand_boxes, batch.object_boxes], dim=2)).any(dim=2)
+            terms[SCORE] = (errors * known).sum() / box_count
         if len(nouns):
             terms["noun"] = noun_loss(
                 namers,

@@ -16,7 +16,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from hoi_data import InputError
-from hoi_data.files import StrPath, read_text
+from hoi_data.files import StrPath, read_text, safe_name
 from hoi_train.schema import Config
 
 CONFIGS = "hoi_train.configs"
@@ -47,13 +47,20 @@ def config_names() -> list[str]:
     return sorted(f.relative_to(root).with_suffix("").as_posix() for f in root.rglob("*.yaml"))
 
 
-def expand_sweep(overrides: Sequence[str]) -> list[list[str]]:
-    """Every combination of the comma-separated values in overrides such as `train.seed=0,1,2`."""
+def sweep_runs(overrides: Sequence[str]) -> dict[str, list[str]]:
+    """Each combination of the values in overrides such as `train.seed=0,1`, by a folder name."""
     choices = []
     for override in overrides:
         key, equals, values = override.partition("=")
-        choices.append([f"{key}{equals}{value}" for value in values.split(",")])
-    return [list(combination) for combination in product(*choices)]
+        choices.append([f"{key}{equals}{value}" for value in dict.fromkeys(values.split(","))])
+    if all(len(values) == 1 for values in choices):
+        raise InputError("Nothing to sweep over. Give a key several values, as in train.seed=0,1.")
+
+    def name(run: tuple[str, ...]) -> str:
+        varied = (item for item, values in zip(run, choices, strict=True) if len(values) > 1)
+        return ",".join("=".join(map(safe_name, item.split("=", 1))) for item in varied)
+
+    return {name(run): list(run) for run in product(*choices)}
 
 
 def flatten(config: Config) -> dict[str, Any]:
@@ -79,7 +86,8 @@ def _settings(source: str) -> dict[str, Any]:
         raise InputError(f"{path}: is not valid YAML ({reason}). Correct it there.") from None
     if not isinstance(own, dict) or not own:
         raise InputError(f"{path}: holds no settings. Write sections such as `train:`.")
-    parents, settings = own.pop("defaults", None) or [], {}
+    parents = own.pop("defaults", None) or []
+    settings: dict[str, Any] = {}
     for parent in parents if isinstance(parents, list) else [parents]:
         if parent in config_names():
             settings |= _compose(parent)

@@ -13,12 +13,12 @@ import torch
 from torch import Tensor
 
 from hoi_model.checkpoint import trainable_parameters
-from hoi_model.objective import TERMS, Batch, Objective, Pass
+from hoi_model.objective import SCORE, TERMS, Batch, Objective, Pass
 from hoi_train.batches import DROPOUT, StepData
 from hoi_train.ranks import Ranks
 from hoi_train.schema import TrainOptions
 
-METRICS = (*TERMS, "box_iou")
+METRICS = (*TERMS, SCORE, "box_iou")
 
 
 class Gradients:
@@ -70,7 +70,7 @@ class Gradients:
             verbs, nouns = text[len(batch) :].split(self.sizes)
             terms = self.objective.clip_terms(batch[part], done, verbs, nouns, counts)
             carried = (done.encoding.video.float() * video.grad[part]).sum()
-            (self.objective.total(terms) + carried).backward()
+            (self.objective.total(terms) + terms[SCORE] + carried).backward()
             totals[1:] += torch.stack([terms[name].detach() for name in METRICS[1:]])
         if embedded.requires_grad:
             embedded.backward(text.grad)

@@ -1,6 +1,7 @@
 """AdamW, its schedule, and its state as named tensors."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,11 +16,8 @@ class Optimiser:
         self.parameters, self.options, self.total_steps = parameters, options, total_steps
         biases = [p for name, p in parameters.items() if name.endswith(".bias")]
         others = [p for name, p in parameters.items() if not name.endswith(".bias")]
-        self.adamw = torch.optim.AdamW(
-            [{"params": others}, {"params": biases, "weight_decay": 0.0}],
-            weight_decay=options.weight_decay,
-            fused=True,
-        )
+        groups: list[dict[str, Any]] = [{"params": others}, {"params": biases, "weight_decay": 0.0}]
+        self.adamw = torch.optim.AdamW(groups, weight_decay=options.weight_decay, fused=True)
 
     def learning_rate(self, step: int) -> float:
         options = self.options

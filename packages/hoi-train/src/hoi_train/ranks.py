@@ -13,6 +13,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from hoi_data import InputError
+from hoi_data.training.parallel import available_cores
 
 T = TypeVar("T")
 
@@ -97,5 +98,4 @@ class Ranks:
 
 
 def cores_per_rank() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return (cores or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    return available_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))

@@ -79,6 +79,8 @@ class TrainingSet(ABC):
     """Labels live in Arrow and NumPy buffers, which forked workers share instead of copying."""
 
     synthetic = False
+    malformed = 0
+    """How many lines of the source were left out on reading it."""
 
     def __init__(self, table: pa.Table, verbs: Sequence[str], nouns: Sequence[str]) -> None:
         """`table` has the columns of `LABELS`, whose ids index the two dictionaries."""

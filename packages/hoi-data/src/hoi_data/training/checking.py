@@ -11,6 +11,7 @@ from hoi_data.errors import InputError
 from hoi_data.progress import track
 from hoi_data.training.base import Sampling, TrainingSet
 from hoi_data.training.parallel import parallel_map
+from hoi_data.training.prepared import PreparedSet
 from hoi_data.training.videos import VideoSet
 
 CLIPS_PER_JOB = 1024
@@ -42,18 +43,19 @@ COUNTS = (
 
 
 def check(
-    data: TrainingSet, sampling: Sampling, *, decode_all: bool = False, workers: int = 1
+    data: TrainingSet, *, decoder: str = "pyav", decode_all: bool = False, workers: int = 1
 ) -> Report:
     """Open every video and check every clip's times and boxes. Coverage counts good clips only.
 
     The first and last clip of each video are decoded, or all of them with `decode_all`.
     """
+    sampling = data.stored if isinstance(data, PreparedSet) else Sampling(decoder=decoder)
     data.check_sampling(sampling)
     if isinstance(data, VideoSet):
         jobs = data.by_video()
     else:
         jobs = np.array_split(np.arange(len(data)), len(data) // CLIPS_PER_JOB + 1)
-    report = Report(Counter(dict.fromkeys(COUNTS, 0)))
+    report = Report(Counter(dict.fromkeys(COUNTS, 0) | {"malformed_lines": data.malformed}))
     work = partial(_check_clips, data, sampling, decode_all)
     for part in track(parallel_map(work, jobs, workers), "Checking", len(jobs)):
         report.counts.update(part.counts)

@@ -78,7 +78,8 @@ def _dictionary(
             raise InputError(
                 f"{clip.origin}: a {kind} is not in {taxonomy}. Correct it, or add {kind}_class."
             )
-        return list(dict.fromkeys([number] * (number is not None) + [rows[w] for w in named]))
+        main = [] if number is None else [number]
+        return list(dict.fromkeys(main + [rows[word] for word in named]))
 
     return words, [ids(clip, own) for clip, own in zip(clips, labels, strict=True)]
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 import torch
 
 from hoi_data.errors import InputError
-from hoi_data.files import atomic, remove_partials, write_json
+from hoi_data.files import StrPath, atomic, remove_partials, write_json
 from hoi_data.progress import track
 from hoi_data.resize import resize_to_bytes
 from hoi_data.training import prepared
@@ -41,13 +41,13 @@ class Prepared(NamedTuple):
 
 
 def prepare(
-    data: TrainingSet, out: Path, sampling: Sampling, *, lossless: bool = False, workers: int = 1
+    data: TrainingSet, out: StrPath, sampling: Sampling, *, lossless: bool = False, workers: int = 1
 ) -> Prepared:
     """Write `data` to the folder `out`. Shards that an earlier call finished are kept."""
     if not isinstance(data, VideoSet):
         raise InputError("This data is already prepared. Give a manifest or an EgoClip folder.")
     data.check_sampling(sampling)
-    shards = _shards(data)
+    out, shards = Path(out), _shards(data)
     _claim(out, data, sampling, lossless)
     missing = [job for job in enumerate(shards) if not prepared.shard_path(out, job[0]).exists()]
     if missing:

@@ -10,7 +10,7 @@ data:
 train:
   max_steps: 800
   batch_size: 16
-  learning_rate: 2.0e-3
+  learning_rate: 1.0e-3
   schedule: cosine
   warmup_steps: 30
   clip_gradient: 1.0

@@ -1,0 +1,135 @@
+"""`hoi train`: one run, or a sweep of them."""
+
+import logging
+import os
+import signal
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hoi_cli import workspace
+from hoi_cli.options import Json
+from hoi_cli.output import print_json, print_table
+
+if TYPE_CHECKING:
+    from hoi_train import Config, Outcome
+    from hoi_train.trainer import Validate
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    overrides: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[KEY=VALUE]...", help="Config keys, as in train.max_steps=100."),
+    ] = None,
+    data: Annotated[
+        Path | None,
+        typer.Option(
+            help="A manifest, prepared data or EgoClip's folder.",
+            show_default="the generated world",
+        ),
+    ] = None,
+    config: Annotated[
+        str | None,
+        typer.Option(
+            help="paper, siglip, tiny, ablation/NAME or a YAML file.",
+            show_default="siglip with --data, else tiny",
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The run folder.", show_default="in runs/")
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Continue the run in --out, or else the newest.")
+    ] = False,
+    sweep: Annotated[
+        bool,
+        typer.Option("--sweep", help="Train each combination of values such as train.seed=0,1."),
+    ] = False,
+    validate: Annotated[
+        str | None, typer.Option(help="A manifest, or SUITE=PATH, to score during training.")
+    ] = None,
+    decoder: Annotated[
+        str | None, typer.Option(help="The video decoder: pyav or decord.", show_default="pyav")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Train a model. Under torchrun, the ranks share each batch."""
+    import hoi_train
+    from hoi_data import InputError
+    from hoi_train.config import sweep_runs
+
+    if sweep and not out:
+        raise InputError("A sweep needs --out, the folder for its runs.")
+    if resume and not (out := out or workspace.newest(workspace.RUNS, "metrics.jsonl")):
+        raise InputError(f"There is no run in {workspace.RUNS}/ to resume. Name one with --out.")
+    flags = {"data.path": data, "data.decoder": decoder}
+    fixed = [f"{key}={value}" for key, value in flags.items() if value]
+    # Every config is composed before the first run, so that a slip in the last costs nothing.
+    runs = {}
+    for name, own in (sweep_runs(overrides or []) if sweep else {"": overrides or []}).items():
+        folder = out and out / name
+        settings = _compose(config, [*fixed, *own], folder if resume else None)
+        runs[folder or workspace.new_folder(workspace.RUNS, Path(settings.name).name)] = settings
+
+    main, outcomes = os.environ.get("RANK", "0") == "0", []
+    for folder, settings in runs.items():
+        if main:
+            source = settings.data.path or "the generated world (synthetic), as no data is named"
+            log.info(f"Training {settings.name} on {source}, in {folder}.")
+        score = _validation(validate, settings.data.decoder) if validate else None
+        outcomes.append(hoi_train.train(settings, folder, resume=resume, validate=score))
+        if not outcomes[-1].finished:
+            break
+    if main and json:
+        print_json([asdict(outcome) for outcome in outcomes] if sweep else asdict(outcomes[0]))
+    elif main:
+        for outcome in outcomes:
+            _print_outcome(outcome)
+    if not outcomes[-1].finished:
+        raise typer.Exit(128 + signal.SIGTERM)
+
+
+def _compose(source: str | None, overrides: list[str], resumed: Path | None) -> "Config":
+    """A resumed run keeps its own settings, and its data even under another config."""
+    from hoi_train import load_config
+    from hoi_train.run import Run
+
+    if resumed and (run := Run(resumed)).is_started():
+        stored = load_config(run.config, overrides)
+        if source in (None, stored.name):
+            return stored
+        config = load_config(source or run.config, overrides)
+        config.data.path = config.data.path or stored.data.path
+        return config
+    if source is None:
+        source = "siglip" if load_config("tiny", overrides).data.path else "tiny"
+    return load_config(source, overrides)
+
+
+def _validation(value: str, decoder: str) -> "Validate":
+    from hoi_eval import evaluate
+    from hoi_eval.suites import open_suite
+    from hoi_eval.suites.base import Options
+
+    suite, _, path = ("", "", value) if Path(value).exists() else value.rpartition("=")
+    suite = suite or "clips"
+    open_suite(suite, Path(path), Options())  # Missing data fails now, not hours in.
+    return lambda model: (
+        evaluate(model, suite, path, decoder=decoder, cache=False, shard=False).metrics
+    )
+
+
+def _print_outcome(outcome: "Outcome") -> None:
+    state = "finished" if outcome.finished else "saved, to continue with --resume,"
+    label = " (synthetic)" if outcome.synthetic else ""
+    title = f"{outcome.run}{label}: {state} at step {outcome.step:,}, {outcome.skipped:,} skipped"
+    bookkeeping = ("step", "clips", "skipped", "seconds", "data_wait_seconds")
+    rows = [(k, f"{v:.4g}") for k, v in outcome.metrics.items() if k not in bookkeeping]
+    if rows:
+        print_table(title, ["Last step", "Value"], rows)
+    else:
+        print(title)

@@ -1,0 +1,53 @@
+"""The clips that a path stands for: a video, a folder of frames or of videos, or a manifest."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from hoi_data.clips import Clip
+from hoi_data.errors import InputError
+from hoi_data.images import IMAGE_SUFFIXES
+from hoi_data.manifest import read_manifest
+
+MANIFEST_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".txt")
+VIDEO_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".gif"),
+    *(".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".wmv", ".flv", ".3gp", ".ogv"),
+)
+
+
+def find_clips(paths: Iterable[Path], *, fps: float | None = None) -> list[Clip]:
+    """Clips with distinct ids. `fps` is the rate of frame folders that are given none."""
+    clips: dict[str, Clip] = {}
+    for path in paths:
+        found = _clips(path)
+        if not found:
+            raise InputError(f"{path}: holds no video. Give videos, frames or a manifest.")
+        for clip in found:
+            name = clip.id if clip.id not in clips else f"{clip.id}#{len(clips)}"
+            clips[name] = replace(clip, id=name, fps=clip.fps or fps)
+    return list(clips.values())
+
+
+def _clips(path: Path) -> list[Clip]:
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder. Check the path.")
+    if not path.is_dir():
+        is_manifest = path.suffix.lower() in MANIFEST_SUFFIXES
+        return read_manifest(path) if is_manifest else [Clip(id=path.stem, video=path)]
+    entries = sorted(entry for entry in path.iterdir() if not entry.name.startswith("."))
+    inside = [
+        clip
+        for entry in entries
+        if (entry.suffix.lower() in VIDEO_SUFFIXES and entry.exists())
+        or (entry.is_dir() and not _loops(entry))
+        for clip in _clips(entry)
+    ]
+    # Pictures beside videos are photos or thumbnails. Alone, they are the frames of one clip.
+    if not inside and any(entry.suffix.lower() in IMAGE_SUFFIXES for entry in entries):
+        return [Clip(id=path.resolve().name, video=path)]
+    return inside
+
+
+def _loops(folder: Path) -> bool:
+    return any(folder.samefile(parent) for parent in folder.absolute().parents)
