@@ -1,0 +1,127 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from hoi_data import InputError, read_manifest, write_manifest
+from hoi_data.cues import read_cues, write_cues
+from hoi_data.files import safe_name
+from hoi_data.images import write_image
+
+CLEAN = """id,video,text,verb,nouns,start,end,note
+a,clips/a.mp4,"open the jar, slowly",open,jar|lid,1.5,00:01:02.25,
+b,clips/b.mp4,pour café,pour,,,,mine
+"""
+TABS = CLEAN.replace(",", "\t").replace("\t slowly", ", slowly")
+SAVED = {
+    "bom": "\ufeff" + CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "tabs": TABS,
+    "decimal commas": TABS.replace("\t", ";").replace("1.5", "1,5").replace("02.25", "02,25"),
+    "title": "My clips\n\n" + CLEAN,
+    "empty rows": CLEAN.replace("\nb", "\n,,,,,,,\n\nb") + ",,,\n",
+    "headings": CLEAN.replace("id,video,text", "ID, Video ,TEXT"),
+    "backslashes": CLEAN.replace("/", "\\"),
+    "python list": CLEAN.replace("jar|lid", "\"['jar', 'lid']\""),
+}
+
+
+def read(folder, text, name="clips.csv"):
+    (folder / name).write_bytes(text.encode() if isinstance(text, str) else text)
+    return read_manifest(folder / name)
+
+
+def test_columns(tmp_path):
+    first, second = read(tmp_path, CLEAN)
+    assert (first.video, first.text) == (tmp_path / "clips/a.mp4", "open the jar, slowly")
+    assert (first.verbs, first.nouns, first.start, first.end) == (
+        ("open",),
+        ("jar", "lid"),
+        1.5,
+        62.25,
+    )
+    assert (second.text, second.start, second.extra) == ("pour café", None, {"note": "mine"})
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_file_as_people_save_it(tmp_path, form):
+    assert read(tmp_path, SAVED[form]) == read(tmp_path, CLEAN)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.jsonl"])
+def test_round_trip(tmp_path, name):
+    clips = [replace(clip, extra={}) for clip in read(tmp_path, CLEAN)]
+    write_manifest(tmp_path / name, clips)
+    assert read_manifest(tmp_path / name) == clips
+
+
+def test_clips_without_ids_get_distinct_ones(tmp_path):
+    assert [c.id for c in read(tmp_path, "video\na.mp4\nb.mp4\na.mp4\n")] == ["a#0", "b", "a#2"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("path,text\na.mp4,x\n", "no header with the column video"),
+        ("video\n", "has no clips"),
+        ("video,text\na.mp4,open, then close\n", "line 2: has 3 cells"),
+        ('video,text\na.mp4,"open\nb.mp4,close\n', "line 2: a quotation mark is never closed"),
+        ("video,start\na.mp4,1:30\n", "line 2: start is '1:30'"),
+        ("video,start\na.mp4,nan\n", "line 2: start is 'nan'"),
+        ("video,start,end\na.mp4,3,2\n", "not after its start"),
+        ("id,video\nx,a.mp4\nx,b.mp4\n", "line 3: the id 'x' is taken"),
+        ('{"video": "a.mp4"}\n{"video"\n', "line 2: is not valid JSON"),
+        (CLEAN.encode("utf-16"), "is not UTF-8"),
+    ],
+)
+def test_faults_name_the_line(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text)
+
+
+@pytest.mark.parametrize("name", ["../up", "/root", "a\\b", "..", "", "x" * 300])
+def test_an_id_stays_in_its_folder(tmp_path, name):
+    assert (tmp_path / safe_name(name)).resolve().parent == tmp_path
+    assert safe_name(name) != safe_name(name + "/")
+
+
+def cues(folder, *frames, size=(200, 100)):
+    (folder / "cues.json").write_text(json.dumps({"size": size, "frames": frames}))
+    return read_cues(folder / "cues.json")
+
+
+def test_a_frame_takes_the_nearest_entry_within_the_gap(tmp_path):
+    found = cues(
+        tmp_path,
+        {"frame": 20, "objects": [[0, 0, 300, 50]]},
+        {"frame": 10, "hands": [[50, 25, 100, 75]]},
+    )
+    hands, objects = found.boxes([5, 6, 14, 17], max_gap=4, hands=2, objects=1)
+    assert hands[:, 0].tolist() == [[0] * 4, *[[0.25, 0.25, 0.5, 0.75]] * 2, [0] * 4]
+    assert objects[:, 0].tolist() == [*[[0] * 4] * 3, [0, 0, 1, 0.5]]
+    write_cues(tmp_path / "again.json", found)
+    assert read_cues(tmp_path / "again.json") == found
+
+
+def test_a_mask_stands_in_for_a_box(tmp_path):
+    mask = np.zeros((10, 20), bool)
+    mask[5:, 5:10] = True
+    write_image(tmp_path / "hand.png", mask)
+    found = cues(tmp_path, {"frame": 0, "hand_mask": "hand.png"})
+    assert found.boxes([0], max_gap=0, hands=1, objects=1)[0].tolist() == [[[0.25, 0.5, 0.5, 1]]]
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ({"frame": 3, "hands": [[0, 0, float("nan"), 5]]}, "frame 3, hands: .* finite"),
+        ({"frame": 3, "objects": [[9, 0, 2, 5]]}, "frame 3, objects: .* inverted"),
+        ({"frame": 3, "hands": [0, 0, 2, 5]}, "list of boxes"),
+        ({"frame": 3, "hand": [[0, 0, 2, 5]]}, "Did you mean 'hands'"),
+        ({"frame": -1}, "whole number from 0"),
+    ],
+)
+def test_bad_cues_name_the_frame(tmp_path, entry, message):
+    with pytest.raises(InputError, match=message):
+        cues(tmp_path, entry)

@@ -1,0 +1,54 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from hoi_data import World, read_manifest, write_world
+from hoi_data.training import Sampling, WorldSet, open_training_set
+from hoi_data.world import NOUNS, VERBS
+
+
+def test_every_verb_meets_every_noun_equally():
+    pairs = Counter((clip.verb, clip.noun) for clip in World(count=64))
+    assert len(pairs) == len(VERBS) * len(NOUNS) == 64
+
+
+def test_a_clip_depends_on_seed_split_and_index_alone():
+    def first_frame(**world):
+        return World(**world)[3].render([0]).original
+
+    assert np.array_equal(first_frame(count=8), first_frame(count=99))
+    assert not np.array_equal(first_frame(), first_frame(split="test"))
+    assert not np.array_equal(first_frame(), first_frame(seed=1))
+
+
+@pytest.mark.parametrize("index", range(8))
+def test_each_variant_lacks_just_its_entity(index):
+    drawn = World()[index].render([0, 8, 15])
+    for variant, mask in (
+        (drawn.object_centric, drawn.hand_masks),
+        (drawn.hand_centric, drawn.object_masks),
+    ):
+        changed = (variant != drawn.original).any(axis=-1)
+        assert not changed[~mask].any() and changed[mask].mean() > 0.95
+
+
+@pytest.mark.parametrize("kind", ["hand_boxes", "object_boxes"])
+def test_either_cue_tells_opposite_verbs_apart_by_order(kind):
+    for clip in World(count=32):
+        first, last = getattr(clip.render([0, 15]), kind)
+        left, top, right, _ = last - first
+        signs = {"lift": -top, "lower": top, "push": -left, "pull": left}
+        signs |= {"stretch": right - left, "squeeze": left - right}
+        assert clip.verb not in signs or signs[clip.verb] > 5
+
+
+def test_the_world_on_disk_is_the_world_in_memory(tmp_path):
+    world, sampling = World(count=3), Sampling(size=48, resize="bicubic")
+    on_disk = open_training_set(write_world(world, tmp_path))
+    assert on_disk.synthetic and len(read_manifest(tmp_path / "hand_centric.csv")) == 3
+    for index in range(3):
+        pairs = zip(
+            on_disk.load(index, sampling), WorldSet(world).load(index, sampling), strict=True
+        )
+        assert all(np.allclose(ours, theirs) for ours, theirs in pairs)

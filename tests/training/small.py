@@ -1,0 +1,43 @@
+"""A run small enough to train many times, and ways to read what it leaves."""
+
+import json
+
+import torch
+from safetensors.torch import load_file
+
+from hoi_model.checkpoint import resolve, trainable_parameters
+from hoi_train import load_config
+from hoi_train.launch import open_data
+from hoi_train.ranks import Ranks
+from hoi_train.trainer import Trainer
+
+SMALL = [
+    *("model.new_towers.width=16", "model.new_towers.image_size=32", "model.new_towers.depth=1"),
+    *("model.new_decoder.width=16", "model.new_decoder.depth=1", "data.world_clips=24"),
+    *("train.batch_size=5", "train.max_steps=3", "train.warmup_steps=0", "train.device=cpu"),
+]
+
+
+def config(*overrides):
+    return load_config("tiny", [*SMALL, *overrides])
+
+
+def trainer(*overrides):
+    settings = config(*overrides)
+    return Trainer(settings, open_data(settings.data), Ranks.join(settings.train.device))
+
+
+def gradients(*overrides):
+    """The metrics and the gradients of the first step."""
+    made = trainer(*overrides)
+    metrics = made.gradients.compute(made.batches[1], 1)
+    return metrics | {name: p.grad for name, p in trainable_parameters(made.model).items()}
+
+
+def metrics(run):
+    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
+def same_weights(run, other):
+    ours, theirs = load_file(resolve(run)), load_file(resolve(other))
+    return ours.keys() == theirs.keys() and all(torch.equal(ours[k], theirs[k]) for k in ours)

@@ -1,0 +1,77 @@
+import pytest
+
+from hoi_data import InputError
+from hoi_train import load_config
+from hoi_train.config import config_names, flatten, sweep_runs
+
+ABLATIONS = {
+    "no-masking": {"mask.ratio": 0},
+    "no-verb-loss": {"loss.verb": 0},
+    "mask-ratio-75": {"mask.ratio": 0.75},
+    "random-masking": {"mask.strategy": "random"},
+    "box-drop-50": {"data.box_drop": 0.5},
+    **{f"box-shift-{n}": {"data.box_shift": n} for n in (14, 28)},
+    **{f"verb-{n}": {"loss.verb": n / 100} for n in (10, 50)},
+    **{f"video-text-{n}": {"loss.video_text": n / 100} for n in (0, 40)},
+    **{
+        f"hand-{n}": {"mask.mix.hand": 0.008 * n, "mask.mix.object": 0.008 * (100 - n)}
+        for n in (30, 50, 70)
+    },
+    **{
+        f"background-{n}": {
+            "mask.mix.hand": 0.001 * (100 - n),
+            "mask.mix.object": 0.009 * (100 - n),
+            "mask.mix.background": n / 100,
+        }
+        for n in (0, 40, 60)
+    },
+}
+
+
+def test_each_ablation_differs_from_paper_in_its_own_keys_alone():
+    paper = flatten(load_config("paper"))
+    assert set(config_names()) == {"paper", "siglip", "tiny", *(f"ablation/{n}" for n in ABLATIONS)}
+    for name, changes in ABLATIONS.items():
+        found = flatten(load_config(f"ablation/{name}"))
+        assert found == pytest.approx(paper | changes | {"name": f"ablation/{name}"})
+
+
+def test_a_file_builds_on_a_name_and_overrides_win(tmp_path):
+    path = tmp_path / "mine.yaml"
+    path.write_bytes(b"\xef\xbb\xbfdefaults: [siglip]\r\ntrain:\r\n  seed: 1\r\n  epochs: 3\r\n")
+    config = load_config(path, ["train.seed=2", "data.path=my clips (1)/é, 2.csv"])
+    assert (config.model.base, config.train.epochs, config.train.seed) == ("siglip", 3, 2)
+    assert config.data.path == "my clips (1)/é, 2.csv"
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("train.max_step=5", "Did you mean train.max_steps"),
+        ("+seed=5", "Did you mean train.seed"),
+        ("train.seed", "Write key=value"),
+        ("train.seed=one", "train.seed cannot be 'one'"),
+        ("train.batch_size=0", "Give 1 or more"),
+        ("train.learning_rate=nan", "Give 0 or more"),
+        ("mask.mix.hand=0.5", "sum to 1"),
+        ("train.precision=fp16", "Choose from"),
+    ],
+)
+def test_bad_overrides_name_the_remedy(override, message):
+    with pytest.raises(InputError, match=message):
+        load_config("tiny", [override])
+
+
+def test_bad_names_and_files(tmp_path):
+    with pytest.raises(InputError, match="ablation/no-masking"):
+        load_config("no-masking")
+    (tmp_path / "a.yaml").write_text("trian:\n  seed: 1\n")
+    with pytest.raises(InputError, match=r"a.yaml: trian.seed is not a config key"):
+        load_config(tmp_path / "a.yaml")
+
+
+def test_a_sweep_names_its_runs_by_what_varies():
+    assert sweep_runs(["train.seed=0,1", "loss.verb=0"]) == {
+        "train.seed=0": ["train.seed=0", "loss.verb=0"],
+        "train.seed=1": ["train.seed=1", "loss.verb=0"],
+    }

@@ -1,0 +1,90 @@
+"""However a batch is split, its gradient is that of the plain objective on all of it."""
+
+import json
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import pytest
+import torch
+
+from hoi_model.checkpoint import trainable_parameters
+from hoi_model.objective import SCORE, TERMS
+from training import small
+
+close = partial(torch.testing.assert_close, atol=1e-5, rtol=1e-5)
+
+
+def plain_gradients(*overrides):
+    """One forward pass, one sum and one backward pass."""
+    made = small.trainer(*overrides)
+    model, objective, data = made.model, made.objective, made.batches[1]
+    text, verbs, nouns = (
+        model.encode_tokens(model.tokenize(texts))
+        for texts in (data.texts, made.data.verbs, made.data.nouns)
+    )
+    done, batch = objective.encode(data.batch), data.batch
+    terms = objective.clip_terms(batch, done, verbs, nouns, batch.counts())
+    terms["video_text"] = objective.video_text(done.encoding.video, text, batch.verbs, batch.nouns)
+    (objective.total(terms) + terms[SCORE]).backward()
+    return terms | {name: p.grad for name, p in trainable_parameters(model).items()}
+
+
+@pytest.mark.parametrize("size", [1, 3, 7, 10, 99])
+def test_micro_batches_of_any_size(size):
+    expected = plain_gradients("data.box_drop=0.4")
+    assert all(expected[term] > 0 for term in TERMS)
+    close(small.gradients("data.box_drop=0.4", f"train.micro_batch_size={size}"), expected)
+
+
+def test_activation_checkpointing():
+    close(small.gradients("train.activation_checkpointing=true"), plain_gradients())
+
+
+def test_two_ranks(tmp_path):
+    cases = [
+        ["data.box_drop=0.4"],  # The ranks hold unequal numbers of clips and of boxes.
+        ["train.micro_batch_size=3"],
+        ["train.batch_size=1"],  # One rank has no clip at all.
+    ]
+    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    local = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    script = Path(__file__).with_name("on_each_rank.py")
+    subprocess.run([*launch, *local, script, tmp_path, json.dumps(cases)], check=True, timeout=600)
+    for rank in range(2):
+        for found, case in zip(torch.load(tmp_path / f"{rank}.pt"), cases, strict=True):
+            close(found, plain_gradients(*case))
+    assert [line["step"] for line in small.metrics(tmp_path / "run")] == [1, 2, 3]
+
+
+def test_with_dropout_the_cached_pass_and_the_rerun_agree():
+    made, videos = small.trainer("model.dropout=0.3", "train.micro_batch_size=4"), []
+    made.model.register_forward_hook(lambda _, __, encoding: videos.append(encoding.video))
+    made.gradients.compute(made.batches[1], 1)
+    first, second, _, second_again, first_again = videos
+    close((first, second), (first_again, second_again))
+    made.gradients.compute(made.batches[1], 2)
+    assert not torch.allclose(videos[5], first, atol=1e-3)  # Another step drops other units.
+
+
+def test_the_score_head_trains_nothing_else():
+    made = small.trainer()
+    batch, words = made.batches[1].batch, torch.randn(8, 16)
+    done = made.objective.encode(batch)
+    made.objective.clip_terms(batch, done, words, words, batch.counts())[SCORE].backward()
+    moved = {name.split(".")[1] for name, p in made.model.named_parameters() if p.grad.any()}
+    assert moved == {"score_head"}
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_bf16_follows_fp32_over_float32_weights(device, request):
+    if device == "cuda":
+        request.getfixturevalue("cuda")
+    exact, fast = (
+        plain_gradients(),
+        small.gradients("train.precision=bf16", f"train.device={device}"),
+    )
+    assert {value.dtype for value in fast.values()} == {torch.float32}
+    flat = [torch.cat([g[k].flatten().cpu() for k in exact if "." in k]) for g in (exact, fast)]
+    assert torch.cosine_similarity(*flat, dim=0) > 0.98 and not torch.equal(*flat)

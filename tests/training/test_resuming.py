@@ -1,0 +1,128 @@
+import multiprocessing
+import os
+import random
+import resource
+import signal
+import time
+
+import pytest
+import torch
+
+import hoi_model
+from hoi_data import InputError
+from hoi_model import checkpoint
+from hoi_train import train
+from hoi_train.trainer import Trainer
+from training import small
+
+LONG = [
+    *("model.dropout=0.1", "train.micro_batch_size=6", "data.box_shift=1"),
+    *("train.max_steps=40", "train.save_every_steps=2"),
+]
+
+
+def train_and_announce(folder, pipe):
+    """Report each step and each save. The test then picks its moment."""
+    torch.set_num_threads(1)
+    step, save_file = Trainer.step, checkpoint.save_file
+    Trainer.step = lambda *arguments: pipe.send("step") or step(*arguments)
+
+    def save_slowly(tensors, path, metadata):
+        save_file(tensors, path, metadata)
+        whole = path.read_bytes()
+        path.write_bytes(whole[: len(whole) // 2])
+        pipe.send("save")
+        pipe.recv()
+        path.write_bytes(whole)
+
+    checkpoint.save_file = save_slowly
+    train(small.config(*LONG), folder, resume=True)
+    pipe.send("done")
+
+
+def run_until(folder, event, count=1, delay=0):
+    """Train in another process, and kill it `delay` seconds after the `count`th `event`."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["hoi_train", "open_clip", "torch._dynamo"])
+    ours, theirs = context.Pipe()
+    process = context.Process(target=train_and_announce, args=(folder, theirs))
+    process.start()
+    theirs.close()
+    while count := count - ((message := ours.recv()) == event):
+        if message == "save":
+            ours.send("go on")
+    time.sleep(delay)
+    process.kill()
+    process.join()
+
+
+def test_ten_kills_change_no_bit(tmp_path):
+    rng, killed = random.Random(0), tmp_path / "killed"
+    run_until(tmp_path / "whole", "done")
+    resumed_from, torn = set(), 0
+    for event in ["step", "save"] * 5:
+        run_until(killed, event, rng.randint(1, 4), rng.uniform(0, 0.03))
+        resumed_from.add(max(checkpoint.checkpoints(killed), default=0))
+        torn += any(killed.glob("checkpoints/.partial-*"))
+    run_until(killed, "done")
+    assert torn >= 5 and len(resumed_from) >= 4
+    assert small.same_weights(killed, tmp_path / "whole")
+    losses = [[(m["step"], m["loss"]) for m in small.metrics(f)] for f in tmp_path.iterdir()]
+    assert losses[0] == losses[1] and len(losses[0]) == 40
+    assert len(list(killed.glob("checkpoints/*"))) == 6
+
+
+@pytest.mark.parametrize("room", [200_000, 4_000_000])
+def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, room):
+    train(small.config(), tmp_path)
+    before, limits = hoi_model.load(tmp_path).fingerprint, resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))  # Writes past it fail midway.
+    try:
+        with pytest.raises(OSError, match="Free some space"):
+            train(
+                small.config("train.max_steps=5", "train.keep_checkpoints=1"), tmp_path, resume=True
+            )
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert hoi_model.load(tmp_path).fingerprint == before
+    assert train(small.config("train.max_steps=5"), tmp_path, resume=True).finished
+    assert [line["step"] for line in small.metrics(tmp_path)] == [1, 2, 3, 4, 5]
+
+
+def test_sigterm_saves_and_the_run_continues_mid_epoch(hoi, tmp_path, monkeypatch):
+    step = Trainer.step
+
+    def signalled(self, data):
+        if self.progress.step == 5:
+            os.kill(os.getpid(), signal.SIGTERM)
+        return step(self, data)
+
+    options = [*small.SMALL, "train.max_steps=9"]
+    train(small.config(*options), tmp_path / "whole")
+    monkeypatch.setattr(Trainer, "step", signalled)
+    stopped = hoi("train", *options)
+    assert stopped.returncode == 143 and "at step 6" in stopped.stdout
+    assert hoi("train", "--resume").returncode == 0
+    assert small.same_weights(next(tmp_path.glob("runs/*")), tmp_path / "whole")
+
+
+def test_elapsed_time_saves(tmp_path):
+    train(small.config("train.save_every_minutes=1e-9", "train.keep_checkpoints=0"), tmp_path)
+    assert list(checkpoint.checkpoints(tmp_path)) == [1, 2, 3]
+
+
+def test_a_loss_that_is_not_finite_stops_the_run(tmp_path):
+    train(small.config(), tmp_path)
+    before = hoi_model.load(tmp_path).fingerprint
+    diverging = ["train.learning_rate=1e30", "train.max_steps=9", "train.save_every_steps=1"]
+    with pytest.raises(InputError, match="not finite at step 5"):
+        train(small.config(*diverging), tmp_path, resume=True)
+    assert hoi_model.load(checkpoint.checkpoints(tmp_path)[3]).fingerprint == before
+
+
+def test_a_run_is_not_overwritten_or_reshaped(tmp_path):
+    train(small.config(), tmp_path)
+    with pytest.raises(InputError, match="already holds a run"):
+        train(small.config(), tmp_path)
+    with pytest.raises(InputError, match=r"cannot change model.frames from 4 to 8"):
+        train(small.config("model.frames=8"), tmp_path, resume=True)
