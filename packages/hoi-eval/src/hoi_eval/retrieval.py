@@ -7,15 +7,17 @@ them be above 0. These are not the textbook definitions:
     nDCG = the sum, over k <= K, of r_k / log2(k + 1), divided by that sum in the best order
 """
 
-from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
 from hoi_data import InputError
+from hoi_eval.sorting import rank_rows
 
-ROWS_AT_ONCE = 64
+ROWS_AT_ONCE = 32
 
 
 def retrieval_metrics(
@@ -36,21 +38,17 @@ def retrieval_metrics(
 def query_scores(similarity: np.ndarray, relevancy: np.ndarray) -> np.ndarray:
     """Each row's AP and nDCG, NaN where undefined: [2, queries], from two [queries, candidates].
 
-    Irrelevant candidates add nothing to either sum, so only the relevant ones are ranked, by
-    looking them up among the sorted similarities. That spares the argsort of whole rows.
+    Rows go in blocks that stay in the processor's cache. Irrelevant candidates add nothing to
+    either sum, so they are dropped as soon as the others have their ranks.
     """
     ranks = np.arange(1, similarity.shape[1] + 1)
-    harmonic, discounts = _running_sum(1 / ranks), _running_sum(1 / np.log2(ranks + 1))
-    scores = np.full((2, len(similarity)), np.nan)
-    for query, (cosines, gains) in enumerate(_rows(similarity, relevancy)):
-        relevant = np.flatnonzero(gains > 0)
-        if not len(relevant):
-            continue
-        relevant = relevant[np.argsort(-cosines[relevant])]
-        ordered, found, gains = np.sort(-cosines), -cosines[relevant], gains[relevant]
-        first, stop = ordered.searchsorted(found), ordered.searchsorted(found, "right")
-        scores[0, query] = _average_precision(gains, first, stop, harmonic)
-        scores[1, query] = _ndcg(gains, first, stop, discounts)
+    harmonic, discounts = _running_sum(1 / ranks), 1 / np.log2(ranks + 1)
+    scores = np.empty((2, len(similarity)))
+    for start in range(0, len(similarity), ROWS_AT_ONCE):
+        rows = slice(start, start + ROWS_AT_ONCE)
+        found = _Relevant(_contiguous(similarity[rows]), _contiguous(relevancy[rows]))
+        with np.errstate(invalid="ignore"):
+            scores[:, rows] = found.average_precision(harmonic), found.ndcg(discounts)
     return scores
 
 
@@ -66,33 +64,55 @@ def plain_query_scores(similarity: np.ndarray, relevancy: np.ndarray) -> np.ndar
         return np.stack([precision, (gains * discounts).sum(1) / (best * discounts).sum(1)])
 
 
-def _average_precision(
-    gains: np.ndarray, first: np.ndarray, stop: np.ndarray, harmonic: np.ndarray
-) -> float:
-    """Each gain lies with equal probability at any rank from `first` + 1 to `stop`."""
-    exact = gains == 1
-    if not exact.any():
-        return np.nan
-    total = _running_sum(gains)
-    above = total[first.searchsorted(first[exact])]
-    level = total[first.searchsorted(stop[exact])] - above - 1
-    first, stop = first[exact], stop[exact]
-    inverse_rank = (harmonic[stop] - harmonic[first]) / (stop - first)
-    # At the j-th place of a tie, j - 1 of the other tied candidates have come before.
-    share_before = (1 - (first + 1) * inverse_rank) / np.maximum(stop - first - 1, 1)
-    return float(np.mean((above + 1) * inverse_rank + level * share_before))
+class _Relevant:
+    """The relevant candidates of some queries, in ranked order. Places count across the rows."""
+
+    def __init__(self, similarity: np.ndarray, relevancy: np.ndarray) -> None:
+        self.queries, self.width = similarity.shape
+        self.ranking = rank_rows(similarity)
+        self.places = np.flatnonzero((relevancy > 0).take(self.ranking.cells))
+        self.gains = relevancy.take(self.ranking.cells.take(self.places)).astype(np.float64)
+        self.row_starts = np.arange(self.queries + 1) * self.width
+        self.bounds = self.places.searchsorted(self.row_starts)
+        """Query q has the candidates from bounds[q] up to bounds[q + 1]."""
+
+    def average_precision(self, harmonic: np.ndarray) -> np.ndarray:
+        """[queries]. Element k of `harmonic` is 1 + 1/2 + ... + 1/k."""
+        exact = self.places[self.gains == 1]
+        query, (first, stop) = exact // self.width, self.ranking.ties(exact)
+        total = _running_sum(self.gains)
+        before, through = (total[self.places.searchsorted(edge)] for edge in (first, stop))
+        above, level = before - total[self.bounds[query]], through - before - 1
+        # An exact match lies with equal probability at any rank from first + 1 to stop.
+        first, stop = first - self.row_starts[query], stop - self.row_starts[query]
+        inverse_rank = (harmonic[stop] - harmonic[first]) / (stop - first)
+        # At the j-th place of a tie, j - 1 of the other tied candidates have come before.
+        share_before = (1 - (first + 1) * inverse_rank) / np.maximum(stop - first - 1, 1)
+        precision = (above + 1) * inverse_rank + level * share_before
+        sums = np.bincount(query, precision, self.queries)
+        return sums / np.bincount(query, minlength=self.queries)
+
+    def ndcg(self, discounts: np.ndarray) -> np.ndarray:
+        """[queries], given each rank's discount."""
+        cuts, total = np.diff(self.bounds), _running_sum(discounts)
+        # Those that count lie before the cut, or in a tie that crosses it.
+        _, reach = self.ranking.ties(self.row_starts[:-1] + np.maximum(cuts - 1, 0))
+        counted = np.flatnonzero(self.places < reach.repeat(cuts))
+        query = self.places[counted] // self.width
+        first, stop = (e - self.row_starts[query] for e in self.ranking.ties(self.places[counted]))
+        expected = (total[np.minimum(stop, cuts[query])] - total[first]) / (stop - first)
+        ideal = [
+            np.sort(self.gains[low:high])[::-1] @ discounts[: high - low]
+            for low, high in pairwise(self.bounds.tolist())
+        ]
+        return np.bincount(query, self.gains[counted] * expected, self.queries) / ideal
 
 
-def _ndcg(gains: np.ndarray, first: np.ndarray, stop: np.ndarray, discounts: np.ndarray) -> float:
-    cut = len(gains)
-    expected = (discounts[stop.clip(max=cut)] - discounts[first.clip(max=cut)]) / (stop - first)
-    return float(gains @ expected / (np.sort(gains)[::-1] @ np.diff(discounts[: cut + 1])))
-
-
-def _rows(similarity: np.ndarray, relevancy: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    for start in range(0, len(similarity), ROWS_AT_ONCE):
-        rows = slice(start, start + ROWS_AT_ONCE)
-        yield from zip(*map(np.ascontiguousarray, (similarity[rows], relevancy[rows])), strict=True)
+def _contiguous(block: np.ndarray) -> np.ndarray:
+    """Rows of a transposed matrix are fetched along its memory, and then turned in cache."""
+    if block.flags.c_contiguous:
+        return block
+    return torch.from_numpy(block.T.copy()).T.contiguous().numpy()
 
 
 def _running_sum(values: np.ndarray) -> np.ndarray:
