@@ -2,19 +2,21 @@
 
 import importlib
 import logging
-import os
 import re
 import sys
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from hoi_cli import workspace
 from hoi_cli.options import Decoder, Device, Json
 from hoi_cli.output import print_json, print_table
+
+if TYPE_CHECKING:
+    import torch
 
 log = logging.getLogger(__name__)
 
@@ -74,19 +76,21 @@ def evaluate(
     from hoi_data import InputError
     from hoi_eval.embedding import Embedder
     from hoi_eval.planning import plan
-    from hoi_eval.ranks import launched_group
+    from hoi_eval.ranks import launched_group, rank_device
     from hoi_eval.results import RESULTS_FILE, write_results
     from hoi_eval.suites.base import Options
 
     options = Options(
         frames=frames, verb_labels=verb_labels, template=template, unseen_ids=unseen_ids
     )
-    source = model or _newest_run()
+    source, names, place = model or _newest_run(), suite or ["all"], rank_device(device)
     if out and (out.is_file() or (out / RESULTS_FILE).exists()):
         raise InputError(f"{out}: holds a result already. Give another --out.")
     shared, own = _parse_data(data or [])
     shared = shared if data else workspace.newest_testbed()
     generated = not (shared or own)
+    if not data:
+        _check_runs_without_data(names)
 
     with ExitStack() as stack:
         rank = stack.enter_context(launched_group())
@@ -94,8 +98,10 @@ def evaluate(
             log.info(_opening_line(source, shared, own))
         if generated:
             shared = _write_world(Path(stack.enter_context(TemporaryDirectory())))
-        planned = plan(suite or ["all"], shared, own, options)
-        loaded = _load(source, hda_decoder, device)
+        planned = plan(names, shared, own, options)
+        loaded = _load(source, hda_decoder, place)
+        if out:
+            out.mkdir(parents=True, exist_ok=True)  # A bad path fails now, not hours in.
         # The generated world is a temporary folder, so its embeddings would never be asked for.
         keep = cache and not generated
         embedder = Embedder(loaded, batch_size=batch_size, decoder=decoder, cache=keep)
@@ -138,8 +144,22 @@ def _parse_data(values: list[str]) -> tuple[Path | None, dict[str, Path]]:
     return paths.get(None), {name: path for name, path in paths.items() if name}
 
 
+def _check_runs_without_data(names: list[str]) -> None:
+    """The generated world and a testbed serve two suites. Refuse the others before drawing it."""
+    from hoi_eval.planning import no_data
+
+    if others := [name for name in names if name not in ("all", "clips", "dehoi")]:
+        raise no_data(others[0])
+
+
 def _opening_line(source: str, shared: Path | None, own: dict[str, Path]) -> str:
-    places = [str(path) for path in (shared, *own.values()) if path]
+    from hoi_eval.suites.dehoi import built_from_world
+
+    places = [
+        f"{path} (synthetic, from {WORLD})" if built_from_world(path) else str(path)
+        for path in (shared, *own.values())
+        if path
+    ]
     if not places:
         return f"Scoring {source} on {WORLD} (synthetic), since no data is named."
     return f"Scoring {source} on {', '.join(places)}."
@@ -151,24 +171,22 @@ def _write_world(folder: Path) -> Path:
     return write_world(World(count=WORLD_CLIPS, split="test"), folder).parent
 
 
-def _load(source: str, hda_decoder: Path | None, device: str) -> Any:
+def _load(source: str, hda_decoder: Path | None, device: "torch.device") -> Any:
     import torch
-
-    import hoi_model
 
     if re.fullmatch(r"\w+(\.\w+)*:\w+", source) and not Path(source).exists():
         model = _call_factory(*source.split(":"))
     else:
+        import hoi_model
+
         model = hoi_model.load(source, decoder=hda_decoder)
-    if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "cpu"
     return model.to(device) if isinstance(model, torch.nn.Module) else model
 
 
 def _call_factory(module: str, name: str) -> Any:
     from hoi_data import InputError
 
-    sys.path.insert(0, os.fspath(Path.cwd()))  # As `python -m` would, and a script does not.
+    sys.path.insert(0, str(Path.cwd()))  # As `python -m` would, and a script does not.
     try:
         factory = getattr(importlib.import_module(module), name, None)
     except ImportError as error:
@@ -177,7 +195,12 @@ def _call_factory(module: str, name: str) -> Any:
         ) from None
     if not callable(factory):
         raise InputError(f"{module} has no function or class {name}. Name one that gives a model.")
-    return factory()
+    try:
+        return factory()
+    except TypeError as error:
+        if error.__traceback__ and error.__traceback__.tb_next:
+            raise  # From inside the user's code, where the traceback helps.
+        raise InputError(f"{module}:{name} takes arguments. Name one that needs none.") from None
 
 
 def _print_results(record: dict[str, Any]) -> None:

@@ -92,20 +92,6 @@ def top1_and_top5(outcomes: Outcomes) -> dict[str, Score]:
     }
 
 
-def per_verb(outcomes: Outcomes, verbs: Mapping[str, str]) -> dict[str, dict[str, float]]:
-    """Each verb's count and accuracies, commonest first. `verbs` gives the verb of each id."""
-    split: dict[str, dict[str, list[Outcome]]] = defaultdict(lambda: defaultdict(list))
-    for task, answered in outcomes.items():
-        for outcome in answered:
-            split[verbs[outcome.question.id]][task].append(outcome)
-    table = {
-        verb: {"count": count_ids(tasks)}
-        | {name: score.value for name, score in top1_and_top5(tasks).items()}
-        for verb, tasks in split.items()
-    }
-    return dict(sorted(table.items(), key=lambda row: (-row[1]["count"], row[0])))
-
-
 def count_ids(outcomes: Outcomes) -> int:
     return len({outcome.question.id for outcome in chain(*outcomes.values())})
 

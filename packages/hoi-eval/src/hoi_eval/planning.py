@@ -9,6 +9,7 @@ from hoi_eval.suites import SUITES, check_suite, open_suite
 from hoi_eval.suites.base import MissingData, Options, Suite
 
 ALL = "all"
+SAME_DATA = {"ek-mir-unseen": "ek-mir"}
 
 
 @dataclass(frozen=True)
@@ -26,15 +27,18 @@ def plan(
     A suite that is named, or given its own data, must open. Under `all`, the others are passed
     over if their data is missing.
     """
-    for name in {*names, *own} - {ALL}:
+    for name in [*(name for name in names if name != ALL), *own]:
         check_suite(name)
+    if ALL not in names and (unused := own.keys() - {*names, *map(SAME_DATA.get, names)}):
+        raise InputError(f"{min(unused)} has data but is not to be run. Add --suite {min(unused)}.")
     if shared and not shared.exists():
         raise InputError(f"{shared}: does not exist. Check the path.")
     planned = Plan()
     for name in SUITES if ALL in names else dict.fromkeys(names):
-        data, required = own.get(name, shared), name in names or name in own
+        data = own.get(name) or own.get(SAME_DATA.get(name, name)) or shared
+        required = name in names or name in own
         if required and data is None:
-            raise InputError(f"The suite {name} needs {SUITES[name].needs}. Give it with --data.")
+            raise no_data(name)
         # Under `all`, a file that is not given to one suite is a clip manifest.
         if data is None or (data.is_file() and not required and name != "clips"):
             planned.not_run[name] = SUITES[name].needs
@@ -50,3 +54,8 @@ def plan(
             f"{shared}: holds no suite's data. Name a suite with --suite to see what it needs."
         )
     return planned
+
+
+def no_data(name: str) -> InputError:
+    check_suite(name)
+    return InputError(f"The suite {name} needs {SUITES[name].needs}. Give it with --data.")

@@ -66,6 +66,8 @@ def _figures(result: SuiteResult) -> dict[str, Any]:
 def _details(result: SuiteResult, decoder: str) -> dict[str, Any]:
     return {
         "samples": {name: score.samples for name, score in result._scores.items()},
+        "limits": {name: score.limits for name, score in result._scores.items()},
+        "verbs": result._verbs,
         "examples": [_example(example, decoder) for example in result._examples],
     }
 

@@ -1,7 +1,8 @@
 """Scores with their intervals and baselines, and the result of a suite."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from hoi_eval.shots import Input
 
 RESAMPLES = 2000
 CONFIDENCE = 0.95
+ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class Score:
     """Each sample's score by its id. There is one group, or for retrieval one a direction."""
     chance: float | None = None
     best_constant: float | None = None
+    limits: tuple[float, float] = (0, 100)
+    """The least and the most that a sample can score."""
 
     @property
     def value(self) -> float:
@@ -36,10 +40,12 @@ class Score:
         groups = self._groups()
         if min(map(len, groups)) < 2:
             return None
-        if self.chance is not None and self.value in (0, 100):
-            # Every resample would be the same, so take the exact binomial bound.
-            margin = 100 * (1 - ((1 - CONFIDENCE) / 2) ** (1 / self.count))
-            return (100 - margin, 100.0) if self.value else (0.0, margin)
+        if max(map(np.ptp, groups)) < ROUNDING:
+            # Every resample would be the same. Instead, let the share of other samples that could
+            # have gone unseen (the exact binomial bound) lie at either limit.
+            unseen = 1 - ((1 - CONFIDENCE) / 2) ** (1 / min(map(len, groups)))
+            low, high = (self.value + unseen * (limit - self.value) for limit in self.limits)
+            return low, high
         low, high = bootstrap(
             groups,
             lambda *drawn, axis: sum(group.mean(axis) for group in drawn) / len(drawn),
@@ -57,7 +63,17 @@ class Score:
             {name: ours[name] - theirs[name] for name in ours if name in theirs}
             for ours, theirs in zip(self.samples, other.samples, strict=True)
         )
-        return Score(differences) if all(differences) else None
+        limits = self.limits[0] - other.limits[1], self.limits[1] - other.limits[0]
+        return Score(differences, limits=limits) if all(differences) else None
+
+    def by_verb(self, verbs: Mapping[str, str]) -> dict[str, "Score"]:
+        """The score on each verb's samples. `verbs` gives the verb of each id."""
+        split: dict[str, dict[str, float]] = defaultdict(dict)
+        for name, value in self.samples[0].items():
+            split[verbs[name]][name] = value
+        return {
+            verb: replace(self, samples=(part,), best_constant=None) for verb, part in split.items()
+        }
 
     def _groups(self) -> list[np.ndarray]:
         # Sorted, so that the order of the samples changes neither a sum nor a resample.
@@ -96,6 +112,7 @@ class SuiteResult:
     """What a reader of the figures should know."""
     _scores: dict[str, Score] = field(repr=False)
     _examples: list[Example] = field(repr=False)
+    _verbs: dict[str, str] = field(repr=False)
 
 
 def summarise(
@@ -105,9 +122,10 @@ def summarise(
     skipped: Mapping[str, str],
     protocol: dict[str, Any],
     examples: Sequence[Example],
-    per_verb: dict[str, dict[str, float]] | None = None,
+    verbs: dict[str, str] | None = None,
     notes: Sequence[str] = (),
 ) -> SuiteResult:
+    """`verbs` gives the verb of each sample's id, in a suite that classifies verbs."""
     named = scores.items()
     return SuiteResult(
         metrics={name: score.value for name, score in named},
@@ -116,9 +134,19 @@ def summarise(
         intervals={name: score.interval() for name, score in named},
         chance={name: score.chance for name, score in named if score.chance is not None},
         best_constant={name: s.best_constant for name, s in named if s.best_constant is not None},
-        per_verb=per_verb or {},
+        per_verb=_per_verb(scores, verbs) if verbs else {},
         protocol=protocol,
         notes=list(notes),
         _scores=scores,
         _examples=list(examples),
+        _verbs=verbs or {},
     )
+
+
+def _per_verb(scores: dict[str, Score], verbs: dict[str, str]) -> dict[str, dict[str, float]]:
+    """Each verb's count and figures, commonest first."""
+    table: dict[str, dict[str, float]] = defaultdict(lambda: {"count": 0})
+    for name, score in scores.items():
+        for verb, part in score.by_verb(verbs).items():
+            table[verb] |= {"count": max(table[verb]["count"], part.count), name: part.value}
+    return dict(sorted(table.items(), key=lambda row: (-row[1]["count"], row[0])))

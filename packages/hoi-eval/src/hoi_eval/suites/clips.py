@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from hoi_data import Clip, InputError, read_manifest
+from hoi_data import Clip, read_manifest
 from hoi_eval.choices import Question, accuracy, ask, examples, require_some
 from hoi_eval.embedding import Embedder
 from hoi_eval.scores import SuiteResult, summarise
@@ -23,7 +23,7 @@ class Clips(Suite):
         self.clips = read_manifest(manifest)
         self.texts = sorted({clip.text for clip in self.clips if clip.text})
         if not self.texts:
-            raise InputError(f"{manifest}: no clip has a text. Add a column named text.")
+            raise self.missing()
 
     def score(self, embedder: Embedder) -> SuiteResult:
         frames = self.options.frames or getattr(embedder.model, "num_frames", None) or PAPER_FRAMES

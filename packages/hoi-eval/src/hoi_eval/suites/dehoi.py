@@ -8,7 +8,7 @@ from hoi_data import Clip, InputError, read_manifest
 from hoi_data.datasets.ek100 import noun_phrase
 from hoi_data.files import check_format_version, read_json
 from hoi_data.tables import read_rows
-from hoi_eval.choices import Question, ask, examples, per_verb, require_some, top1_and_top5
+from hoi_eval.choices import Question, ask, examples, require_some, top1_and_top5
 from hoi_eval.embedding import Embedder
 from hoi_eval.scores import Score, SuiteResult, summarise
 from hoi_eval.shots import Span
@@ -16,6 +16,7 @@ from hoi_eval.suites.base import PAPER_FRAMES, Suite
 from hoi_eval.suites.clips import is_synthetic
 
 TESTBED_FORMAT = 1
+RECORD = "testbed.json"
 VARIANTS = ("original", "hand_centric", "object_centric")
 CONTROLS = {
     "background_inpainted": "original",
@@ -31,10 +32,11 @@ class Dehoi(Suite):
     needs = "a testbed folder, as hoi build-dehoi writes it"
 
     def read(self) -> None:
-        folder = self.find("hand_centric.csv").parent
+        folder = self.find("hand_centric.csv", RECORD).parent
+        self.record = _read_record(folder / RECORD)
         if not (folder / "hand_centric.csv").exists():
             raise self.missing()
-        self.record = _read_record(folder / "testbed.json")
+        self.frames = self._frame_count(folder)
         built = [*VARIANTS, *(name for name in CONTROLS if (folder / f"{name}.csv").exists())]
         self.clips = {
             name: {clip.id: clip for clip in read_manifest(folder / f"{name}.csv")}
@@ -46,7 +48,6 @@ class Dehoi(Suite):
         self.taxonomy = (folder / "verbs.csv").exists()
         keys = _read_classes(folder / "verbs.csv") if self.taxonomy else enumerate(sorted(spoken))
         self.keys: dict[int, str] = dict(keys)
-        self.frames = self.options.frames or PAPER_FRAMES
         self._candidates = cache(self._sentences)
 
     def score(self, embedder: Embedder) -> SuiteResult:
@@ -67,11 +68,22 @@ class Dehoi(Suite):
             scores | _drops(scores),
             count=len(classes),
             skipped=skipped,
-            per_verb=per_verb(outcomes, {name: self._verb(name, i) for name, i in classes.items()}),
+            verbs={name: self._verb(name, index) for name, index in classes.items()},
             protocol=self._protocol(),
             examples=shown,
             notes=self._notes(),
         )
+
+    def _frame_count(self, folder: Path) -> int:
+        """A testbed that holds only the evaluated frames cannot be sampled at another count."""
+        settings = self.record.get("settings")
+        built_for = settings.get("eval_frames") if isinstance(settings, dict) else None
+        if built_for and self.options.frames not in (None, built_for):
+            raise InputError(
+                f"{folder}: holds only what an evaluation at {built_for} frames reads. "
+                "Leave out --frames, or build it again without --eval-frames."
+            )
+        return self.options.frames or built_for or PAPER_FRAMES
 
     def _classify(self) -> tuple[dict[str, int], dict[str, str]]:
         """The verb class of each clip that can be scored, and why the others cannot."""
@@ -129,9 +141,16 @@ class Dehoi(Suite):
                 f"The candidates are the testbed's {len(self.keys)} verbs, not EPIC-KITCHENS' 97 "
                 "classes, so the scores are not comparable with the paper's."
             )
+        if (inpainter := self.record.get("inpainter")) not in (None, "propainter"):
+            notes.append(f"The inpainter was {inpainter}; the paper's is ProPainter.")
         if dropped := self.record.get("dropped"):
-            notes.append(f"Building the testbed dropped {len(dropped):,}; testbed.json lists them.")
+            notes.append(f"Clips dropped while building: {len(dropped):,}. {RECORD} lists them.")
         return notes
+
+
+def built_from_world(folder: Path) -> bool:
+    """Whether `folder` is a testbed that was built from the generated world."""
+    return bool(_read_record(folder / RECORD).get("synthetic"))
 
 
 def _drops(scores: dict[str, Score]) -> dict[str, Score]:
@@ -155,6 +174,8 @@ def _read_record(path: Path) -> dict[str, Any]:
         return {}
     record = read_json(path)
     check_format_version(record, TESTBED_FORMAT, path)
+    if record.get("complete") is False:
+        raise InputError(f"{path.parent}: is unfinished. Run hoi build-dehoi again to resume it.")
     return dict(record)
 
 

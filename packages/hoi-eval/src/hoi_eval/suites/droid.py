@@ -12,7 +12,6 @@ from hoi_eval.choices import (
     ask,
     count_ids,
     examples,
-    per_verb,
     require_some,
     top1_and_top5,
 )
@@ -68,7 +67,7 @@ class Droid(Suite):
             top1_and_top5(outcomes),
             count=count_ids(outcomes),
             skipped=skipped,
-            per_verb=per_verb(outcomes, {name: a.verb for name, a in self.actions.items()}),
+            verbs={each.id: self.actions[each.id].verb for each in self.episodes},
             protocol={
                 "frames": self.frames,
                 "candidates": len(self.verbs),

@@ -1,0 +1,117 @@
+"""Per-verb charts: the paper's Figure 5 between two models, and one model's own accuracies."""
+
+import io
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from hoi_eval.report.entries import Entry
+from hoi_eval.report.layouts import CUES, VERB_TASKS
+from hoi_eval.scores import Score
+
+# Figure 5 shows verbs with more samples than this, whose difference is more points than this.
+FEW_SAMPLES = 10
+SMALL_DIFFERENCE = 1
+MAX_VERBS = 30
+GAIN, LOSS, INK = "#4c8fc7", "#e08a4f", "#333a44"
+STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "hoi",
+    "text.parse_math": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+
+Panels = Mapping[str, Mapping[str, Score]]
+"""By title, each panel's score for each verb, from top to bottom."""
+
+
+@dataclass(frozen=True)
+class Chart:
+    caption: str
+    svg: str
+
+
+def suite_charts(suite: str, entries: Sequence[Entry]) -> list[Chart]:
+    if suite not in VERB_TASKS:
+        return []
+    tasks = VERB_TASKS[suite]
+    compared = CUES if suite == "dehoi" else tasks
+    charts = [_difference_chart(entry, entries[0], compared) for entry in entries[1:]]
+    return [chart for chart in charts if chart] + [_accuracy_chart(e, tasks) for e in entries]
+
+
+def verb_differences(entry: Entry, first: Entry, tasks: Mapping[str, str]) -> Panels:
+    """Figure 5's bars: the paired top-1 difference of each verb that passes its two thresholds."""
+    panels = {}
+    for task, title in tasks.items():
+        ours, theirs = (each.scores.get(f"{task}_top1") for each in (entry, first))
+        if ours and theirs and (difference := ours.minus(theirs)):
+            verbs = sorted(difference.by_verb(entry.verbs).items(), key=lambda row: -row[1].value)
+            panels[title] = {
+                verb: score
+                for verb, score in verbs
+                if score.count > FEW_SAMPLES and abs(score.value) > SMALL_DIFFERENCE
+            }
+    return panels
+
+
+def _difference_chart(entry: Entry, first: Entry, tasks: Mapping[str, str]) -> Chart | None:
+    if not (panels := verb_differences(entry, first, tasks)):
+        return None
+    caption = (
+        f"Top-1 by verb, {entry.label} minus {first.label}, as in the paper's Figure 5: verbs with "
+        f"more than {FEW_SAMPLES} samples and a difference of more than {SMALL_DIFFERENCE} point. "
+        "Lines are paired 95% intervals, not corrected for the number of verbs."
+    )
+    return Chart(caption, _draw(panels, "Difference in top-1, points"))
+
+
+def _accuracy_chart(entry: Entry, tasks: Mapping[str, str]) -> Chart:
+    commonest = [verb for verb, _ in Counter(entry.verbs.values()).most_common(MAX_VERBS)]
+    panels = {}
+    for task, title in tasks.items():
+        if score := entry.scores.get(f"{task}_top1"):
+            verbs = score.by_verb(entry.verbs)
+            panels[title] = {verb: verbs[verb] for verb in commonest if verb in verbs}
+    caption = (
+        f"Top-1 of {entry.label} on its {len(commonest)} commonest verbs, with their sample "
+        "counts. Lines are 95% intervals, and the dashed line is chance."
+    )
+    return Chart(caption, _draw(panels, "Top-1, %"))
+
+
+def _draw(panels: Panels, label: str) -> str:
+    rows = max(map(len, panels.values()), default=0)
+    with rc_context(STYLE):
+        figure = Figure(figsize=(10.5, 1 + 0.22 * max(rows, 3)), layout="constrained")
+        row = figure.subplots(1, max(len(panels), 1), squeeze=False, sharex=True)[0]
+        for axes, (title, verbs) in zip(row, panels.items(), strict=False):
+            axes.set(title=title, xlabel=label, ylim=(max(rows, 3) - 0.4, -0.6))
+            _draw_bars(axes, verbs)
+        figure.savefig(svg := io.StringIO(), format="svg", metadata={"Date": None, "Creator": None})
+    return svg.getvalue()
+
+
+def _draw_bars(axes: Axes, verbs: Mapping[str, Score]) -> None:
+    axes.set_yticks(range(len(verbs)), [f"{v[:24]} ({score.count})" for v, score in verbs.items()])
+    if not verbs:
+        axes.text(0.5, 0.5, "No verb passes the thresholds", ha="center", transform=axes.transAxes)
+        return
+    scores = list(verbs.values())
+    values = [score.value for score in scores]
+    axes.barh(range(len(values)), values, color=[LOSS if v < 0 else GAIN for v in values])
+    for position, score in enumerate(scores):
+        if interval := score.interval():
+            axes.plot(interval, (position, position), color=INK, linewidth=0.8)
+    if (chance := scores[0].chance) is None:
+        axes.axvline(0, color=INK, linewidth=0.8)
+    else:
+        axes.axvline(chance, color=INK, linewidth=0.8, linestyle="--")
+        axes.set_xlim(0, 100)

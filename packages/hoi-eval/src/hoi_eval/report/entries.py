@@ -1,0 +1,139 @@
+"""Reading results folders back: one entry for each model on each suite."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePath
+from typing import Any
+
+from hoi_data import InputError
+from hoi_data.files import check_format_version, read_json
+from hoi_eval.results import DETAILS_FILE, FORMAT_VERSION, RESULTS_FILE
+from hoi_eval.scores import ROUNDING, Score
+
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """One model's result on one suite."""
+
+    name: str
+    folder: Path
+    data: str
+    count: int
+    scores: dict[str, Score]
+    intervals: dict[str, Interval]
+    protocol: dict[str, Any]
+    notes: list[str]
+    skipped: list[tuple[str, str]]
+    """Ids and reasons."""
+    verbs: dict[str, str]
+    examples: list[dict[str, Any]]
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} (synthetic)" if self.protocol.get("synthetic") else self.name
+
+
+def read_entries(
+    paths: Sequence[Path], names: Sequence[str] = ()
+) -> tuple[dict[str, list[Entry]], dict[str, str]]:
+    """Each suite's entries in the order given, and what each suite without one needs."""
+    if names and len(names) != len(paths):
+        raise InputError(f"There are {len(paths)} results and {len(names)} names. Name each one.")
+    suites: dict[str, list[Entry]] = defaultdict(list)
+    needs: dict[str, str] = {}
+    for path, name in zip(paths, names or [""] * len(paths), strict=True):
+        entries, not_run = _read(path / RESULTS_FILE if path.is_dir() else path, name)
+        needs |= not_run
+        for suite, entry in entries.items():
+            suites[suite].append(entry)
+    return (
+        {suite: _named_apart(entries) for suite, entries in suites.items()},
+        {suite: need for suite, need in needs.items() if suite not in suites},
+    )
+
+
+def _read(path: Path, name: str) -> tuple[dict[str, Entry], dict[str, str]]:
+    record, details = _read_file(path), _read_file(path.with_name(DETAILS_FILE))
+    try:
+        name = name or _short_name(record["model"]["name"])
+        entries = {
+            suite: _entry(
+                figures,
+                details["suites"][suite],
+                name=name,
+                folder=path.parent,
+                data=str(record["protocol"]["data"][suite]),
+            )
+            for suite, figures in record["suites"].items()
+        }
+        return entries, dict(record["not_run"])
+    except (LookupError, TypeError, ValueError, AttributeError):
+        raise InputError(
+            f"{path}: is not as hoi eval wrote it, or not from the same run as {DETAILS_FILE}. "
+            "Run hoi eval again."
+        ) from None
+
+
+def _read_file(path: Path) -> Any:
+    if not path.exists():
+        raise InputError(f"{path}: does not exist. Give a whole folder that hoi eval wrote.")
+    record = read_json(path)
+    check_format_version(record, FORMAT_VERSION, path)
+    return record
+
+
+def _entry(
+    figures: Mapping[str, Any], details: Mapping[str, Any], *, name: str, folder: Path, data: str
+) -> Entry:
+    scores = {}
+    for metric, value in figures["metrics"].items():
+        samples = tuple(
+            {key: float(sample) for key, sample in group.items()}
+            for group in details["samples"][metric]
+        )
+        chance, constant = (
+            float(figures[kind][metric]) if metric in figures[kind] else None
+            for kind in ("chance", "best_constant")
+        )
+        scores[metric] = Score(samples, chance, constant, _ends(details["limits"][metric]))
+        if not (samples and all(samples) and abs(scores[metric].value - value) < ROUNDING):
+            raise ValueError("the samples do not give the figure")
+        if details["verbs"] and not samples[0].keys() <= details["verbs"].keys():
+            raise ValueError("a sample has no verb")
+    return Entry(
+        name=name,
+        folder=folder,
+        data=data,
+        count=int(figures["count"]),
+        scores=scores,
+        intervals={metric: _ends(ends) for metric, ends in figures["intervals"].items() if ends},
+        protocol=dict(figures["protocol"]),
+        notes=[str(note) for note in figures["notes"]],
+        skipped=[(item["id"], item["reason"]) for item in figures["skipped"]],
+        verbs={key: str(verb) for key, verb in details["verbs"].items()},
+        examples=[dict(example) for example in details["examples"]],
+    )
+
+
+def _ends(pair: Sequence[float]) -> Interval:
+    low, high = map(float, pair)
+    return low, high
+
+
+def _short_name(source: str) -> str:
+    """The last part of a path; for a run's checkpoint, the run's name too."""
+    path = PurePath(source)
+    if path.parent.name == "checkpoints":
+        return f"{path.parents[1].name} {path.stem}".strip()
+    return path.name or source
+
+
+def _named_apart(entries: list[Entry]) -> list[Entry]:
+    counts = Counter(entry.name for entry in entries)
+    return [
+        replace(entry, name=f"{entry.name} ({entry.folder})") if counts[entry.name] > 1 else entry
+        for entry in entries
+    ]
