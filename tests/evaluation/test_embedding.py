@@ -1,0 +1,147 @@
+"""Scores do not depend on the batch size, the cache or the number of ranks."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from evaluation.models import Arbitrary, Other
+from hoi_eval import cache as cache_module
+from hoi_eval import evaluate
+
+
+class Linear(torch.nn.Module):
+    """Its float32 sums may round differently from one batch size to another, as a network's do."""
+
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.randn(32 * 32 * 3, 48, generator=torch.Generator().manual_seed(0))
+        self.embed_texts = Arbitrary().embed_texts
+
+    def embed_videos(self, clips):
+        return (torch.stack(clips).float().mean(1).flatten(1) - 128) @ self.weight
+
+
+def test_any_batch_size_gives_the_same_result(world):
+    first, *others = (evaluate(Linear(), "dehoi", world, batch_size=n) for n in (1, 5, 64))
+    assert others == [first, first]
+
+
+def test_each_distinct_clip_and_text_is_embedded_once(world, tmp_path):
+    rows = [f"{n},{world}/original/test_00000{n % 2}.mp4,text {n % 3}" for n in range(12)]
+    (tmp_path / "clips.csv").write_text("\n".join(["id,video,text", *rows]))
+    model = Arbitrary()
+    assert evaluate(model, "clips", tmp_path, cache=False).count == 12
+    assert (model.clips, model.texts) == (2, 3)
+
+
+def test_a_warm_cache_gives_the_same_result_without_the_model(world):
+    cold, warm = Arbitrary(), Arbitrary()
+    assert evaluate(cold, "dehoi", world) == evaluate(warm, "dehoi", world)
+    assert (cold.clips, warm.clips, warm.texts) == (48, 0, 0)
+
+
+def test_other_weights_or_frames_miss_the_cache(world):
+    evaluate(Arbitrary(), "clips", world)
+    changed, resampled = Other(), Arbitrary()
+    assert evaluate(changed, "clips", world) == evaluate(Other(), "clips", world, cache=False)
+    evaluate(resampled, "clips", world, frames=2)
+    assert (changed.clips, changed.texts, resampled.clips, resampled.texts) == (16, 16, 16, 0)
+
+
+def test_a_changed_weight_in_one_of_our_models_misses_the_cache(
+    world, cache, tiny_lavila, monkeypatch
+):
+    import hoi_model
+
+    model = hoi_model.load(tiny_lavila)
+    monkeypatch.setattr(model, "embed_texts", lambda texts: model.encode_tokens(token_ids(texts)))
+    embedded = []
+    model.video.register_forward_hook(lambda _, given, __: embedded.append(len(given[0])))
+    for nudge, total in ((0, 16), (0, 16), (1e-4, 32)):
+        next(model.parameters()).data.view(-1)[0] += nudge
+        evaluate(model, "clips", world)
+        assert sum(embedded) == total
+
+
+def token_ids(texts):
+    """The golden model's vocabulary is too small for its tokenizer."""
+    return torch.tensor([[1, len(text), 40] for text in texts])
+
+
+def test_a_replaced_video_misses_the_cache_even_with_its_old_date(world, tmp_path):
+    copy = shutil.copytree(world, tmp_path / "copy")
+    evaluate(Arbitrary(), "clips", copy)
+    video = copy / "original/test_000000.mp4"
+    before = video.stat()
+    shutil.copyfile(copy / "original/test_000001.mp4", video)
+    os.utime(video, ns=(before.st_atime_ns, before.st_mtime_ns))
+    evaluate(again := Arbitrary(), "clips", copy)
+    assert again.clips == 1
+
+
+def test_nothing_is_cached_without_a_fingerprint(world, cache):
+    evaluate(Arbitrary(None), "clips", world)
+    assert not list(cache.iterdir())
+
+
+def test_an_interrupted_run_resumes(world):
+    class Interrupted(Arbitrary):
+        def embed_videos(self, clips):
+            if self.clips >= 12:
+                raise KeyboardInterrupt
+            return super().embed_videos(clips)
+
+    with pytest.raises(KeyboardInterrupt):
+        evaluate(Interrupted(), "clips", world, batch_size=4)
+    resumed = Arbitrary()
+    assert evaluate(resumed, "clips", world) == evaluate(Arbitrary(), "clips", world, cache=False)
+    assert resumed.clips == 4
+
+
+def test_embeddings_reach_the_disk_while_the_run_goes_on(world, cache, monkeypatch):
+    class Watching(Arbitrary):
+        def embed_videos(self, clips):
+            saved.append(bool(list(cache.rglob("*.npz"))))
+            return super().embed_videos(clips)
+
+    saved = []
+    monkeypatch.setattr(cache_module, "SAVE_EVERY_SECONDS", -1)
+    evaluate(Watching(), "clips", world)
+    assert saved == [False, True]
+
+
+def test_a_damaged_cache_is_not_used(world, cache):
+    expected = evaluate(Arbitrary(), "clips", world)
+    for file in cache.rglob("*.npz"):
+        file.write_bytes(file.read_bytes()[:200])
+    assert evaluate(again := Arbitrary(), "clips", world) == expected
+    assert again.clips == 16
+
+
+def test_two_ranks_share_the_work_and_score_as_one(world, hoi, tmp_path, cache):
+    arguments = ["eval", "--model", "evaluation.models:Arbitrary", "--data", world, "--json"]
+    one = hoi(*arguments, "--no-cache", "--out", "one")
+    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    rendezvous = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    two = subprocess.run(
+        [*launch, *rendezvous, "-m", "hoi_cli", *arguments, "--device", "cpu", "--out", "two"],
+        env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert two.returncode == 0, two.stderr
+    assert json.loads(two.stdout) == json.loads(one.stdout)
+    assert (tmp_path / "one/details.json").read_text() == (
+        tmp_path / "two/details.json"
+    ).read_text()
+    saves = [np.load(file)["keys"].tolist() for file in cache.rglob("*.npz")]
+    assert len(saves) >= 4
+    assert sum(map(len, saves)) == len({key for keys in saves for key in keys})

@@ -1,0 +1,195 @@
+import base64
+import io
+import json
+import re
+import shutil
+from dataclasses import replace
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from evaluation import test_dehoi, test_droid, test_egomcq, test_status
+from evaluation.models import Constant, Oracle, write_coded
+from hoi_eval import evaluate
+from hoi_eval.report.charts import verb_differences
+from hoi_eval.report.entries import read_entries
+from hoi_eval.report.layouts import CUES, LAYOUTS, SUITE_TITLES
+from hoi_eval.report.published import PUBLISHED
+from hoi_eval.report.tables import suite_notes, suite_tables
+from hoi_eval.results import write_results
+from hoi_eval.suites import SUITES
+
+HOSTILE = r"<script>a|b_&%$x^$\end"
+VERBS = ["take"] * 12 + [HOSTILE] * 12 + ["wash"] * 12 + ["mix"] * 4
+
+
+def save(folder, name, suites):
+    data = dict.fromkeys(suites, "data")
+    write_results(folder, suites, model={"name": name}, data=data, not_run={}, decoder="pyav")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    """Two models on a testbed. The first fails clips 12 to 17 and mix; the second, 0 to 2."""
+    root = tmp_path_factory.mktemp("results")
+    keys = list(dict.fromkeys(VERBS))
+    video = write_coded(root / "all.mp4", range(len(VERBS)), fps=1)
+    videos = dict.fromkeys([*test_dehoi.VARIANTS, "background_inpainted"], video)
+    test_dehoi.write_testbed(root, [(v, keys.index(v), "cup") for v in VERBS], keys, videos)
+
+    def scored(failures):
+        def describe(codes):
+            verb = "wash" if codes[0] in failures else VERBS[codes[0]]
+            return f"{verb.replace('_', ' ')} cup"
+
+        return {"dehoi": evaluate(Oracle(describe), "dehoi", root, frames=2)}
+
+    return [
+        save(root / "first", "runs/old", scored({*range(12, 18), *range(36, 40)})),
+        save(root / "second", "runs/new/checkpoints/step-9.safetensors", scored({0, 1, 2})),
+    ]
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], ""
+        self.feed(Path(path).read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+    def images(self, kind):
+        found = [link for link in self.links if link.startswith(f"data:image/{kind}")]
+        return [base64.b64decode(link.partition(",")[2]) for link in found]
+
+
+def test_tables_hold_scores_paired_differences_baselines_and_published_rows(results):
+    tables = suite_tables("dehoi", read_entries(results)[0]["dehoi"])
+    cells = {row.label: row.cells["hand_centric_top1"] for row in tables[0].rows}
+    assert {label: cell.value for label, cell in cells.items()} == {
+        "old": 75,
+        "new step-9": 92.5,
+        "new step-9 minus old": 17.5,
+        "Chance": 25,
+        "Best constant answer": 30,
+        "Published in the paper: LaViLa": 12.7,
+        "Published in the paper: Helping Hands": 15.7,
+        "Published in the paper: its own model": 19.2,
+        "Published in the paper: EgoVideo, on far more data": 14.1,
+    }
+    # 10 gains and 3 losses in 40 have a standard error of 8.6.
+    assert cells["new step-9 minus old"].interval == pytest.approx((0.7, 34.3), abs=2.5)
+    assert [column.metric for column in tables[2].columns] == [
+        "background_inpainted_top1",
+        "background_inpainted_top5",
+    ]
+
+
+def test_figure_5_keeps_common_verbs_that_changed(results):
+    first, second = read_entries(results)[0]["dehoi"]
+    panels = verb_differences(second, first, CUES)
+    assert list(panels) == ["Hand-centric", "Object-centric"]
+    bars = [(verb, score.value) for verb, score in panels["Hand-centric"].items()]
+    assert bars == [(HOSTILE.replace("_", "-"), 50), ("take", -25)]
+
+
+def test_the_page_is_self_contained_and_escapes_users_text(hoi, results):
+    run = hoi("report", *results, "--out", "out", "--name", HOSTILE, "--name", "[plain]")
+    page = Page("out/report.html")
+    assert all(link.startswith(("data:image/", "#")) for link in page.links)
+    assert "script" not in page.tags
+    assert f"[plain] minus {HOSTILE}" in page.text
+    charts = page.images("svg")
+    assert len(charts) == 3
+    assert b"&lt;script&gt;a|b-&amp;%$x^$" in charts[0]
+    assert {Image.open(io.BytesIO(jpeg)).size for jpeg in page.images("jpeg")} == {(48, 16)}
+    assert all(word in page.text for word in ("Right", "Wrong", "Model chose"))
+
+    assert run.stdout == Path("out/report.md").read_text()
+    table = run.stdout.split("\n\n")[4].splitlines()
+    assert {len(re.findall(r"(?<!\\)\|", line)) for line in table} == {8}
+    latex = Path("out/report.tex").read_text()
+    assert r"\textless{}script\textgreater{}a\textbar{}b\_\&\%\$x" in latex
+    assert "\n{[}plain{]} & $92.5$" in latex
+
+
+def test_every_suite_is_reported_with_all_its_metrics(hoi, world, tmp_path):
+    test_status.write_file(tmp_path, test_status.RECORDS)
+    test_status.write_images(tmp_path, test_status.RECORDS)
+    test_egomcq.write_dataset(tmp_path)
+    test_droid.write_raw(tmp_path)
+    suites = {
+        "status": evaluate(test_status.oracle(test_status.RECORDS), "status", tmp_path),
+        "egomcq": evaluate(test_egomcq.oracle(), "egomcq", tmp_path),
+        "droid": evaluate(test_droid.oracle(), "droid", tmp_path),
+        "clips": evaluate(Constant(), "clips", world),
+        "dehoi": evaluate(Constant(), "dehoi", world),
+    }
+    save(tmp_path / "results/only", "model", suites)
+    written = json.loads(hoi("report", "--json").stdout)
+    shown = {column["metric"] for table in written["tables"] for column in table["columns"]}
+    assert shown == {metric for result in suites.values() for metric in result.metrics}
+    assert "model (synthetic)" in Page(written["html"]).text
+    assert "model (synthetic)" in Path(written["latex"]).read_text()
+
+
+def test_every_suite_has_a_layout_that_shows_its_published_figures():
+    assert SUITES.keys() == LAYOUTS.keys() == SUITE_TITLES.keys()
+    for suite, rows in PUBLISHED.items():
+        shown = {column.metric for layout in LAYOUTS[suite] for column in layout.columns}
+        assert {metric for row in rows.values() for metric in row} <= shown
+    assert PUBLISHED["dehoi"]["LaViLa"]["object_centric_top5_drop"] == 19.9
+
+
+def test_says_when_more_than_the_model_differs(results, world, tmp_path):
+    first, second = read_entries(results)[0]["dehoi"]
+    assert not [note for note in suite_notes([first, second]) if "differ" in note]
+    resampled = replace(second, protocol=second.protocol | {"frames": 8})
+    assert "also differ in frames" in suite_notes([first, resampled])[-1]
+
+    elsewhere = save(tmp_path, "old", {"dehoi": evaluate(Constant(), "dehoi", world)})
+    entries = read_entries([results[0], elsewhere])[0]["dehoi"]
+    assert entries[0].name != entries[1].name
+    assert "share no samples" in suite_notes(entries)[-1]
+    kinds = [row.kind for row in suite_tables("dehoi", entries)[0].rows]
+    assert (kinds.count("difference"), kinds.count("baseline")) == (0, 4)
+
+
+def test_a_report_is_replaced_only_when_asked(hoi, results):
+    Path("mine.md").write_text("notes")
+    assert hoi("report", results[0], "--out", "mine.html").returncode == 1
+    assert (Path("mine.md").read_text(), Path("mine.html").exists()) == ("notes", False)
+    assert hoi("report", results[0], "--out", "mine.html", "--overwrite").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "message"),
+    [
+        ("details.json", None, "details.json: does not exist"),
+        ("details.json", "OTHER", "not from the same run"),
+        ("results.json", "[", "not valid JSON"),
+        ("results.json", '{"format_version": 1}', "not as hoi eval wrote it"),
+        ("results.json", '{"format_version": 2}', "Upgrade"),
+    ],
+)
+def test_refuses_damaged_results(hoi, results, file, text, message):
+    path = shutil.copytree(results[0], Path("copy")) / file
+    path.unlink()
+    if text:
+        path.write_text((results[1] / file).read_text() if text == "OTHER" else text)
+    run = hoi("report", "copy")
+    assert (run.returncode, len(run.stderr.splitlines())) == (1, 1)
+    assert message in run.stderr
+
+
+def test_needs_results_and_a_name_for_each(hoi, results):
+    assert "no results" in hoi("report").stderr
+    assert "2 results and 1 names" in hoi("report", *results, "--name", "a").stderr
