@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -52,3 +53,12 @@ def test_the_world_on_disk_is_the_world_in_memory(tmp_path):
             on_disk.load(index, sampling), WorldSet(world).load(index, sampling), strict=True
         )
         assert all(np.allclose(ours, theirs) for ours, theirs in pairs)
+
+
+@pytest.mark.parametrize(("split", "share"), [("train", 0.75 + 0.25 / 8), ("test", 1 / 8)])
+def test_shortcuts_hold_in_training_and_break_in_testing(split, share):
+    world = World(count=2048, split=split, shortcuts=0.75)
+    own = [(NOUNS.index(c.noun), c.table) == np.array(VERBS.index(c.verb)) for c in world]
+    assert np.mean(own, axis=0) == pytest.approx([share, share], abs=0.03)
+    dark, light = (replace(world[0], table=table).render([0]).original for table in (0, 7))
+    assert np.median(light.astype(int) - dark) == 44

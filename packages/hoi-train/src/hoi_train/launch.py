@@ -58,7 +58,7 @@ def train(
 
 def open_data(options: DataOptions) -> TrainingSet:
     if options.path is None:
-        return WorldSet(World(count=options.world_clips))
+        return WorldSet(World(count=options.world_clips, shortcuts=options.world_shortcuts))
     return open_training_set(
         options.path, verb_taxonomy=options.verb_taxonomy, noun_taxonomy=options.noun_taxonomy
     )

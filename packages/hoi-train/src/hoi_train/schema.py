@@ -26,11 +26,12 @@ class DataOptions:
     verb_taxonomy: str | None = None
     noun_taxonomy: str | None = None
     world_clips: int = 4096
+    world_shortcuts: float = 0.0
 
     def __post_init__(self) -> None:
         _at_least(1, "data", self, "max_objects", "max_nouns", "world_clips")
         _at_least(0, "data", self, "workers", "max_cue_gap", "box_shift")
-        for name in ("max_skipped_share", "box_drop"):
+        for name in ("max_skipped_share", "box_drop", "world_shortcuts"):
             if not 0 <= getattr(self, name) <= 1:
                 raise InputError(f"data.{name} is {getattr(self, name)}. Give a share from 0 to 1.")
 

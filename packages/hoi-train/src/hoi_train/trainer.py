@@ -149,7 +149,7 @@ class Trainer:
 def _not_finite(step: int) -> InputError:
     return InputError(
         f"The loss or its gradient is not finite at step {step}. Earlier checkpoints are intact.\n"
-        "Resume with a lower train.learning_rate, or with train.precision=fp32."
+        "Resume with a lower train.learning_rate. If it recurs at once, move the newest one away."
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import product
 
 import cv2
 import numpy as np
@@ -16,6 +17,7 @@ SPLITS = ("train", "test")
 CLIPS_PER_SCENE = len(VERBS)
 MAX_PAN = 0.12
 SUBPIXEL_BITS = 4
+TABLE_TINTS = np.array(list(product((-22, 22), repeat=3)))
 
 
 @dataclass(frozen=True)
@@ -51,12 +53,19 @@ class World:
     seed: int = 0
     size: int = 96
     frames: int = 16
+    shortcuts: float = 0.0
+    """How often a training clip has its verb's own object, and how often its verb's own table.
+
+    Above 0, tables come in eight colours. In the test split neither says anything of the verb.
+    """
 
     def __post_init__(self) -> None:
         if self.split not in SPLITS:
             raise InputError(f"Unknown split {self.split!r}. Choose from {', '.join(SPLITS)}.")
         if self.count < 1 or self.frames < 2 or self.size < 16:
             raise InputError("A world needs a clip or more, of 2 frames and 16 pixels or more.")
+        if not 0 <= self.shortcuts <= 1:
+            raise InputError(f"The world's shortcuts are {self.shortcuts}. Give a share, 0 to 1.")
 
     def __len__(self) -> int:
         return self.count
@@ -70,7 +79,12 @@ class World:
         index = range(self.count)[index]
         scene, verb = divmod(index, CLIPS_PER_SCENE)
         noun = (scene + verb) % len(NOUNS)
-        return WorldClip(self, index, scene, VERBS[verb], NOUNS[noun])
+        if not self.shortcuts:
+            return WorldClip(self, index, scene, VERBS[verb], NOUNS[noun])
+        rng = np.random.default_rng((self.seed, SPLITS.index(self.split), 2, index))
+        by_noun, by_table = rng.random(2) < self.shortcuts * (self.split == "train")
+        table = verb if by_table else int(rng.integers(len(TABLE_TINTS)))
+        return WorldClip(self, index, scene, VERBS[verb], NOUNS[verb if by_noun else noun], table)
 
 
 @dataclass(frozen=True)
@@ -80,6 +94,8 @@ class WorldClip:
     scene: int
     verb: str
     noun: str
+    table: int | None = None
+    """Which of the tints the background has, if any."""
 
     @property
     def id(self) -> str:
@@ -94,6 +110,8 @@ class WorldClip:
         world = self.world
         key = (world.seed, SPLITS.index(world.split))
         backdrop = _backdrop((*key, 0, self.scene), world.size)
+        if self.table is not None:
+            backdrop = (backdrop + TABLE_TINTS[self.table]).clip(0, 255).astype(np.uint8)
         rng = np.random.default_rng((*key, 1, self.index))
         centre = np.array([0.5, 0.37]) + rng.uniform(-0.07, 0.07, 2)
         radius, tilt = rng.uniform(0.135, 0.16), rng.uniform(-0.15, 0.15)
