@@ -129,6 +129,13 @@ def test_a_testbed_of_evaluated_frames_is_read_at_that_count_only(testbed):
         evaluate(oracle(), "dehoi", testbed, frames=16)
 
 
+def test_the_world_inside_an_unfinished_testbed_is_not_scored_in_its_place(world, tmp_path):
+    (tmp_path / "world").symlink_to(world)
+    write_record(tmp_path, complete=False)
+    with pytest.raises(InputError, match="unfinished"):
+        evaluate(Constant(), "dehoi", tmp_path)
+
+
 @pytest.mark.parametrize(
     ("record", "message"), [({"complete": False}, "unfinished"), ({"format_version": 2}, "Upgrade")]
 )

@@ -85,7 +85,8 @@ def test_a_question_with_an_unreadable_choice_is_skipped(tmp_path):
         ({}, "Ego4D videos"),
         ({"types": 3}, "question 0: .*type"),
         ({"answer": 5}, "question 0: .*answer"),
-        ({"query": {}}, "question 0: has no 'clip_text'"),
+        ({"query": {}}, "question 0, query: has no clip_text"),
+        ({"choices": {"0": clip(0, 1) | {"clip_end": "NaN"}}}, "choice 0: clip_end is 'NaN'"),
     ],
 )
 def test_refuses_bad_input(tmp_path, change, message):

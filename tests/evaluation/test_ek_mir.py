@@ -180,6 +180,7 @@ def test_oracle_reaches_the_ceiling_on_the_real_annotations(real, tmp_path):
     ceiling = real.ceiling()
     assert {name: result.metrics[name] for name in ceiling} == pytest.approx(ceiling, abs=1e-9)
     assert min(ceiling.values()) > 99
+    assert "not comparable" in result.notes[0]
 
 
 def test_the_real_unseen_split_has_372_clips(real, tmp_path):

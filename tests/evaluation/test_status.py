@@ -106,7 +106,9 @@ def test_a_missing_image_skips_its_pair(tmp_path):
         ({}, "not a list"),
         ([{"id": 0}], "item 0: has no"),
         ([record(0, 1, 2), record(5, 1, 2)], "item 1: .*answer"),
-        ([record(0, "soon", 2)], "item 0: is malformed"),
+        ([record(0, "soon", 2)], "item 0: frame_0 is 'soon'"),
+        ([RECORDS[0] | {"caption_1": None}], "item 0: has no caption_1"),
+        ([RECORDS[0] | {"diff_cap": {"captions": ["", "b", "c"], "answer": 1}}], "do not fit"),
         (RECORDS[:1] * 2, "repeats the id"),
     ],
 )

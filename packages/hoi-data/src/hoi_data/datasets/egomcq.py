@@ -1,10 +1,10 @@
 """EgoMCQ: a narration, and five Ego4D clips of which one shows it."""
 
-import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hoi_data.datasets.json_records import json_record
 from hoi_data.errors import InputError
 from hoi_data.files import read_json
 
@@ -34,31 +34,24 @@ def read_questions(path: Path) -> list[Question]:
     records = read_json(path)
     if not isinstance(records, dict) or not records:
         raise InputError(f"{path}: is not an object of numbered questions. Give egomcq.json.")
-    questions = []
-    for name, record in records.items():
-        where = f"{path}, question {name}"
-        try:
-            questions.append(_question(name, record))
-        except KeyError as error:
-            raise InputError(f"{where}: has no {error}. Download the file again.") from None
-        except (TypeError, ValueError, AttributeError, OverflowError) as error:
-            raise InputError(f"{where}: is malformed ({error}). Download the file again.") from None
-    return questions
+    return [_question(name, record, f"{path}, question {name}") for name, record in records.items()]
 
 
-def _question(name: str, record: dict[str, Any]) -> Question:
-    choices = tuple(_choice(record["choices"][str(i)]) for i in range(len(record["choices"])))
-    kind, answer = KINDS.get(int(record["types"])), int(record["answer"])
+def _question(name: str, record: Any, where: str) -> Question:
+    row = json_record(record, where, "query", "choices", "answer", "types")
+    listed = json_record(record["choices"], f"{where}, choices").cells
+    choices = tuple(_choice(listed.get(str(n)), f"{where}, choice {n}") for n in range(len(listed)))
+    text = json_record(record["query"], f"{where}, query", "clip_text").text("clip_text")
+    kind, answer = KINDS.get(row.integer("types") or 0), row.integer("answer")
     if kind is None:
-        raise ValueError("its type is neither 1 nor 2")
-    if answer not in range(len(choices)):
-        raise ValueError("its answer is not one of its choices")
-    return Question(name, kind, record["query"]["clip_text"].strip(), choices, answer)
+        raise InputError(f"{where}: its type is neither 1 nor 2. Download the file again.")
+    if answer is None or answer >= len(choices):
+        raise InputError(f"{where}: its answer is not one of its choices. Download the file again.")
+    return Question(name, kind, " ".join(text.split()), choices, answer)
 
 
-def _choice(record: dict[str, Any]) -> Choice:
-    start, end = float(record["clip_start"]), float(record["clip_end"])
-    if not math.isfinite(start + end):
-        raise ValueError("a time is not a number")
+def _choice(record: Any, where: str) -> Choice:
+    row = json_record(record, where, "video_uid", "clip_start", "clip_end")
     # A clip is centred on its narration, so one near the start of a video can begin before it.
-    return Choice(record["video_uid"].strip(), max(start, 0), max(end, 0))
+    start, end = (max(row.number(key) or 0, 0) for key in ("clip_start", "clip_end"))
+    return Choice(row.text("video_uid"), start, end)

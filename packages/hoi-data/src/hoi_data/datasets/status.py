@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hoi_data.datasets.json_records import json_record
 from hoi_data.errors import InputError
 from hoi_data.files import read_json
 from hoi_data.images import IMAGE_SUFFIXES
@@ -38,12 +39,7 @@ def read_pairs(path: Path) -> list[Pair]:
     pairs: dict[str, Pair] = {}
     for position, record in enumerate(records):
         where = f"{path}, item {position}"
-        try:
-            pair = _pair(record)
-        except KeyError as error:
-            raise InputError(f"{where}: has no {error}. Download the file again.") from None
-        except (TypeError, ValueError, AttributeError, OverflowError) as error:
-            raise InputError(f"{where}: is malformed ({error}). Download the file again.") from None
+        pair = _pair(record, where)
         if pairs.setdefault(pair.id, pair) is not pair:
             raise InputError(f"{where}: repeats the id {pair.id}. Remove one.")
     return list(pairs.values())
@@ -55,20 +51,28 @@ def find_images(folder: Path, names: Collection[str]) -> dict[str, Path]:
     return {f.stem: f for f in files if f.stem in names and f.suffix.lower() in IMAGE_SUFFIXES}
 
 
-def _pair(record: dict[str, Any]) -> Pair:
+def _pair(record: Any, where: str) -> Pair:
+    row = json_record(record, where, "id", "video_id")
     changes: tuple[str, ...] = ()
     answer = 0
-    if (change := record.get("diff_cap")) is not None:
-        changes, answer = tuple(text.strip() for text in change["captions"]), int(change["answer"])
-        if not isinstance(change["captions"], list) or answer not in range(len(changes)):
-            raise ValueError("its answer is not one of its captions")
-    states = _state(record, 0), _state(record, 1)
-    return Pair(str(record["id"]), record["video_id"].strip(), states, changes, answer)
+    if record.get("diff_cap") is not None:
+        change = json_record(record["diff_cap"], f"{where}, diff_cap", "captions", "answer")
+        changes = tuple(" ".join(text.split()) for text in change.items("captions"))
+        answer = change.integer("answer") or 0
+        listed = change.cells["captions"]
+        # An empty caption would be left out, and move the answer.
+        if not (isinstance(listed, list) and answer < len(changes) == len(listed)):
+            raise InputError(f"{where}: its answer and captions do not fit. Download it again.")
+    states = _state(record, 0, where), _state(record, 1, where)
+    return Pair(str(row.integer("id")), row.text("video_id"), states, changes, answer)
 
 
-def _state(record: dict[str, Any], side: int) -> State:
-    image = record.get(f"img_{side}") or record[f"image_{side}"]
-    caption, frame = record[f"caption_{side}"].strip(), int(record[f"frame_{side}"])
-    if frame < 0 or not caption:
-        raise ValueError(f"frame_{side} is negative, or caption_{side} is empty")
-    return State(caption, image.removesuffix(".png"), frame)
+def _state(record: dict[str, Any], side: int, where: str) -> State:
+    image = f"img_{side}" if f"img_{side}" in record else f"image_{side}"
+    caption, frame = f"caption_{side}", f"frame_{side}"
+    row = json_record(record, where, image, caption, frame)
+    return State(
+        " ".join(row.text(caption).split()),
+        row.text(image).removesuffix(".png"),
+        row.integer(frame) or 0,
+    )

@@ -3,6 +3,7 @@
 from functools import cache
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from hoi_data import Clip, InputError, read_manifest
 from hoi_data.datasets.ek100 import noun_phrase
@@ -32,7 +33,9 @@ class Dehoi(Suite):
     needs = "a testbed folder, as hoi build-dehoi writes it"
 
     def read(self) -> None:
-        folder = self.find("hand_centric.csv", RECORD).parent
+        # A testbed may hold the world that it is built from, so its record is looked for first.
+        here = (self.folder / "hand_centric.csv").exists()
+        folder = self.folder if here else self.find(RECORD, "hand_centric.csv").parent
         self.record = _read_record(folder / RECORD)
         if not (folder / "hand_centric.csv").exists():
             raise self.missing()
@@ -166,7 +169,7 @@ def _drops(scores: dict[str, Score]) -> dict[str, Score]:
 
 def _spelling(verb: str) -> str:
     """As EPIC-KITCHENS spells verbs, so that "Pick up" and "pick-up" are one."""
-    return "-".join(verb.lower().replace("_", " ").split())
+    return "-".join(normalize("NFC", verb).lower().replace("_", " ").split())
 
 
 def _read_record(path: Path) -> dict[str, Any]:

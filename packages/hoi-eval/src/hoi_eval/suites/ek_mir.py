@@ -20,6 +20,7 @@ from hoi_eval.suites.base import PAPER_FRAMES, Suite
 CLIPS = "EPIC_100_retrieval_test.csv"
 SENTENCES = "EPIC_100_retrieval_test_sentence.csv"
 TRAINING_SENTENCES = "EPIC_100_retrieval_train_sentence.csv"
+FULL_SIZE = (9668, 3842)
 
 
 class EkMir(Suite):
@@ -32,7 +33,6 @@ class EkMir(Suite):
         if not any(clip.video.exists() for clip in self.clips):
             raise self.missing("EPIC-KITCHENS-100's videos, in one folder with its annotations")
         self.protocol: dict[str, Any] = {"frames": self.options.frames or PAPER_FRAMES}
-        self.notes: list[str] = []
 
     def score(self, embedder: Embedder) -> SuiteResult:
         shots = {clip.id: Span.of(clip, self.protocol["frames"]) for clip in self.clips}
@@ -46,16 +46,27 @@ class EkMir(Suite):
             raise InputError(f"{self.data}: no sentence fits any of the clips. Score more clips.")
         similarity = embedder.similarity(list(shots.values()), list(texts.values()))
         scores = ranking_scores(similarity, relevancy, list(shots), list(texts))
+        notes = self._notes(len(shots), len(texts))
         unmatched = len(shots) - scores["map_v2t"].count, len(texts) - scores["map_t2v"].count
-        left_out = "mAP leaves out {:,} clips and {:,} sentences that have no exact match."
+        if any(unmatched):
+            left_out = "mAP leaves out {:,} clips and {:,} sentences that have no exact match."
+            notes.append(left_out.format(*unmatched))
         return summarise(
             scores,
             count=len(shots),
             skipped=skipped,
             protocol={**self.protocol, "sentences": len(texts)},
             examples=ranking_examples(similarity, relevancy, [*shots.values()], [*texts.values()]),
-            notes=self.notes + ([left_out.format(*unmatched)] if any(unmatched) else []),
+            notes=notes,
         )
+
+    def _notes(self, clips: int, sentences: int) -> list[str]:
+        if (clips, sentences) == FULL_SIZE:
+            return []
+        return [
+            f"This ranks {clips:,} clips and {sentences:,} sentences, not {FULL_SIZE[0]:,} and "
+            f"{FULL_SIZE[1]:,}, so the scores are not comparable with the paper's."
+        ]
 
     def _annotation(self, name: str) -> Path:
         try:
@@ -80,10 +91,12 @@ class EkMirUnseen(EkMir):
         if not self.sentences:
             raise self.missing("some unseen clips that have a sentence")
         self.protocol["split"] = split
-        self.notes.append(
-            f"The paper does not define its unseen split. This one is {split}, so the scores are "
-            "not comparable with the paper's."
-        )
+
+    def _notes(self, clips: int, sentences: int) -> list[str]:
+        return [
+            f"The paper does not define its unseen split. This one is {self.protocol['split']}, "
+            "so the scores are not comparable with the paper's."
+        ]
 
 
 def relevancy_matrix(clips: Sequence[Clip], sentences: Sequence[Clip]) -> np.ndarray:
