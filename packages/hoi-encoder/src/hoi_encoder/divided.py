@@ -3,10 +3,15 @@
 from collections.abc import Callable
 
 import torch
+import torch.nn.functional as F
 from timm.layers import Mlp
+from timm.layers.activations import QuickGELU
 from torch import Tensor, nn
 
 from hoi_encoder.layers import Attention, attend
+from hoi_encoder.lean import is_frozen, lean_linear
+
+QUICK_GELU_GAIN = 1.702
 
 
 class DividedAttention(Attention):
@@ -22,22 +27,26 @@ class DividedAttention(Attention):
 
     def mix(self, q: Tensor, k: Tensor, v: Tensor, frames: int) -> Tensor:
         """The attention itself, between the input and output projections. All are [B, L, D]."""
-        first = int(self.has_cls)
 
-        def grouped(x: Tensor, *, with_cls: bool) -> Tensor:
-            groups = x[:, first:].unflatten(1, (frames, -1))
+        def grouped(patches: Tensor, cls: Tensor | None = None) -> Tensor:
+            groups = patches.unflatten(1, (frames, -1))
             groups = groups.transpose(1, 2) if self.over_time else groups
-            if with_cls:
-                groups = torch.cat([x[:, None, :1].expand(-1, groups.shape[1], -1, -1), groups], 2)
+            if cls is not None:
+                groups = torch.cat([cls[:, None].expand(-1, groups.shape[1], -1, -1), groups], 2)
             return groups.flatten(0, 1)
 
-        keys, values = grouped(k, with_cls=self.has_cls), grouped(v, with_cls=self.has_cls)
-        patches = attend(grouped(q, with_cls=False), keys, values, self.heads)
-        patches = patches.unflatten(0, (len(q), -1))
-        patches = (patches.transpose(1, 2) if self.over_time else patches).flatten(1, 2)
+        def ungrouped(groups: Tensor) -> Tensor:
+            groups = groups.unflatten(0, (len(q), -1))
+            return (groups.transpose(1, 2) if self.over_time else groups).flatten(1, 2)
+
         if not self.has_cls:
-            return patches
-        return torch.cat([attend(q[:, :1], k, v, self.heads), patches], dim=1)
+            return ungrouped(attend(grouped(q), grouped(k), grouped(v), self.heads))
+        # The gradient of a split is one copy. That of two slices is two fills, copies and a sum.
+        (q_cls, q_own), (k_cls, k_own), (v_cls, v_own) = (
+            x.split([1, x.shape[1] - 1], dim=1) for x in (q, k, v)
+        )
+        own = attend(grouped(q_own), grouped(k_own, k_cls), grouped(v_own, v_cls), self.heads)
+        return torch.cat([attend(q_cls, k, v, self.heads), ungrouped(own)], dim=1)
 
 
 class DividedBlock(nn.Module):
@@ -58,9 +67,33 @@ class DividedBlock(nn.Module):
         self.space = DividedAttention(width, heads, over_time=False, has_cls=has_cls)
         self.mlp_norm = nn.LayerNorm(width, eps)
         self.mlp = Mlp(width, mlp_width, act_layer=activation)  # type: ignore[arg-type]
+        self.lean = False
+        """Whether frozen parts run through `lean_linear`. `add_lora` switches it on."""
 
     def forward(self, x: Tensor, frames: int) -> Tensor:
-        timed = x + self.time(self.time_norm(x), frames)
+        timed = x + self._attend(self.time, self.time_norm, x, frames)
         # The residual is x, not `timed`: LaViLa's weights were trained that way.
-        x = x + self.space(self.space_norm(timed), frames)
-        return x + self.mlp(self.mlp_norm(x))
+        return self._add_mlp(x + self._attend(self.space, self.space_norm, timed, frames))
+
+    def _attend(self, part: DividedAttention, norm: nn.Module, x: Tensor, frames: int) -> Tensor:
+        if not (self.lean and is_frozen(norm, part)):
+            return part(norm(x), frames)
+
+        def mix(packed: Tensor) -> Tensor:
+            q, k, v = packed.chunk(3, dim=-1)
+            return part.mix(q, k, v, frames)
+
+        return lean_linear(lean_linear(x, norm, [part.q, part.k, part.v]), mix, [part.out])
+
+    def _add_mlp(self, x: Tensor) -> Tensor:
+        norm, mlp = self.mlp_norm, self.mlp
+        if not (self.lean and is_frozen(norm, mlp)):
+            return x + mlp(norm(x))
+        # QuickGELU(h) is SiLU(g h) / g. With the MLP run at g times its scale, it is one kernel.
+        gain, act = (QUICK_GELU_GAIN, F.silu) if isinstance(mlp.act, QuickGELU) else (1.0, mlp.act)
+
+        def normed(x: Tensor) -> Tensor:
+            return F.layer_norm(x, x.shape[-1:], gain * norm.weight, gain * norm.bias, norm.eps)
+
+        hidden = lean_linear(x, normed, [mlp.fc1], gain)
+        return x.add(lean_linear(hidden, act, [mlp.fc2], gain), alpha=1 / gain)

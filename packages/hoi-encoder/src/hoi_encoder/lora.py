@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from torch import nn
 
+from hoi_encoder.divided import DividedBlock
 from hoi_encoder.timesformer import TimeSformer
 
 
@@ -22,6 +23,7 @@ def add_lora(
     targets = rf"blocks\.\d+\.({'|'.join(attentions)})\.(q|k|v|out)"
     config = LoraConfig(r=rank, lora_alpha=alpha, target_modules=targets)  # type: ignore[arg-type]
     inject_adapter_in_model(config, encoder)
+    _set_lean(encoder, True)
 
 
 def merge_lora(module: nn.Module) -> None:
@@ -34,3 +36,10 @@ def merge_lora(module: nn.Module) -> None:
             if isinstance(child, Linear):
                 child.merge()
                 setattr(parent, name, child.get_base_layer())
+    _set_lean(module, False)
+
+
+def _set_lean(module: nn.Module, lean: bool) -> None:
+    for block in module.modules():
+        if isinstance(block, DividedBlock):
+            block.lean = lean
