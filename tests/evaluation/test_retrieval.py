@@ -27,7 +27,7 @@ def test_matches_the_publishers_functions(golden):
 @pytest.mark.parametrize("seed", range(20))
 def test_agrees_with_the_plain_reference(seed):
     rng = np.random.default_rng(seed)
-    shape = rng.integers(1, 90, 2)
+    shape = rng.integers(1, [90, 1200])
     similarity = rng.normal(rng.normal(), 10.0 ** rng.integers(-6, 6), shape)
     relevancy = rng.choice(GRADES, shape) * (rng.random((shape[0], 1)) > 0.2)
     for pair in ((similarity, relevancy), (similarity.T, relevancy.T)):

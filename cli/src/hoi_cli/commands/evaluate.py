@@ -213,12 +213,12 @@ def _print_results(record: dict[str, Any]) -> None:
 def _print_suite(name: str, result: dict[str, Any]) -> None:
     def row(metric: str) -> list[str]:
         interval = result["intervals"][metric]
-        baselines = [result[kind].get(metric) for kind in ("chance", "best_constant")]
+        baselines = [result[kind] for kind in ("chance", "best_constant")]
         return [
             metric,
-            f"{result['metrics'][metric]:.1f}",
-            "{:.1f} to {:.1f}".format(*interval) if interval else "",
-            *("" if value is None else f"{value:.1f}" for value in baselines),
+            f"{result['metrics'][metric]:z.1f}",
+            "{:z.1f} to {:z.1f}".format(*interval) if interval else "",
+            *(f"{baseline[metric]:.1f}" for baseline in baselines if metric in baseline),
         ]
 
     skipped = result["skipped"]
@@ -226,8 +226,10 @@ def _print_suite(name: str, result: dict[str, Any]) -> None:
     print_table(
         f"{label}: {result['count']:,} scored, {len(skipped):,} skipped",
         ["Metric", "%", "95% interval", "Chance", "Best constant"],
-        map(row, result["metrics"]),
+        map(row, result["chance"]),
     )
+    if drops := [metric for metric in result["metrics"] if metric not in result["chance"]]:
+        print_table(f"{label}: paired drops", ["Metric", "Points", "95% interval"], map(row, drops))
     lines = result["notes"] + [f"Skipped {s['id']}: {s['reason']}" for s in skipped[:SKIPS_SHOWN]]
     if len(skipped) > SKIPS_SHOWN:
         lines.append(f"The results file lists the other {len(skipped) - SKIPS_SHOWN:,}.")

@@ -1,6 +1,5 @@
 """Running a model over clips and texts: each distinct one once, in batches, through the cache."""
 
-import logging
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,8 +17,6 @@ from hoi_eval.cache import EmbeddingCache
 from hoi_eval.model import VideoTextModel, check_model, inference, unit_vectors
 from hoi_eval.ranks import map_across_ranks
 from hoi_eval.shots import Input, Shot
-
-log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -99,8 +96,7 @@ class Embedder:
         if not (self._cache and items):
             return {}
         keys = {item: self._cache.key(item) for item in items}
-        if stored := self._cache.load(set(keys.values())):
-            log.info("%s of %s embeddings are cached.", f"{len(stored):,}", f"{len(items):,}")
+        stored = self._cache.load(set(keys.values()))
         return {item: stored[key] for item, key in keys.items() if key in stored}
 
     def _run_model(self, items: Sequence[Input]) -> Iterator[tuple[Input, Embedded]]:

@@ -10,7 +10,6 @@ them be above 0. These are not the textbook definitions:
 from itertools import pairwise
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
@@ -18,6 +17,7 @@ from hoi_data import InputError
 from hoi_eval.sorting import rank_rows
 
 ROWS_AT_ONCE = 32
+TILE_COLUMNS = 512
 
 
 def retrieval_metrics(
@@ -101,18 +101,23 @@ class _Relevant:
         query = self.places[counted] // self.width
         first, stop = (e - self.row_starts[query] for e in self.ranking.ties(self.places[counted]))
         expected = (total[np.minimum(stop, cuts[query])] - total[first]) / (stop - first)
+        rising = discounts[::-1].copy()
         ideal = [
-            np.sort(self.gains[low:high])[::-1] @ discounts[: high - low]
+            np.sort(self.gains[low:high]) @ rising[self.width - (high - low) :]
             for low, high in pairwise(self.bounds.tolist())
         ]
         return np.bincount(query, self.gains[counted] * expected, self.queries) / ideal
 
 
 def _contiguous(block: np.ndarray) -> np.ndarray:
-    """Rows of a transposed matrix are fetched along its memory, and then turned in cache."""
+    """Rows of a transposed matrix are copied tile by tile, so that their source stays in cache."""
     if block.flags.c_contiguous:
         return block
-    return torch.from_numpy(block.T.copy()).T.contiguous().numpy()
+    copy = np.empty(block.shape, block.dtype)
+    for start in range(0, block.shape[1], TILE_COLUMNS):
+        columns = slice(start, start + TILE_COLUMNS)
+        copy[:, columns] = block[:, columns]
+    return copy
 
 
 def _running_sum(values: np.ndarray) -> np.ndarray:

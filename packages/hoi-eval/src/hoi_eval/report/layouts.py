@@ -70,20 +70,20 @@ _STATUS = _plain(
 
 LAYOUTS = {
     "dehoi": [
-        Layout("DEHOI accuracy (the paper's Table 1)", _top(VARIANTS)),
-        Layout("DEHOI drop from the original clips (the paper's Table 1)", _top(CUES, "_drop")),
-        Layout("DEHOI artefact controls (the paper's Table 4)", _top(CONTROLS)),
+        Layout("DEHOI accuracy (as in the paper's Table 1)", _top(VARIANTS)),
+        Layout("DEHOI drop from the originals (as in the paper's Table 1)", _top(CUES, "_drop")),
+        Layout("DEHOI artefact controls (as in the paper's Table 4)", _top(CONTROLS)),
         Layout("DEHOI drop of each control from the clips it alters", _top(CONTROLS, "_drop")),
     ],
-    "status": [Layout("STATUS Bench accuracy (the paper's Table 3)", _STATUS)],
-    "droid": [Layout("DROID accuracy (the paper's Table 3)", _top(VIEWS))],
+    "status": [Layout("STATUS Bench accuracy (as in the paper's Table 3)", _STATUS)],
+    "droid": [Layout("DROID accuracy (as in the paper's Table 3)", _top(VIEWS))],
     "egomcq": [
         Layout(
-            "EgoMCQ accuracy (the paper's Table 7)",
+            "EgoMCQ accuracy (as in the paper's Table 7)",
             _plain(inter="Inter-video", intra="Intra-video"),
         )
     ],
-    "ek-mir": [Layout("EK-MIR (the paper's Table 7)", _RETRIEVAL)],
-    "ek-mir-unseen": [Layout("EK-MIR-Unseen (the paper's Table 7)", _RETRIEVAL)],
+    "ek-mir": [Layout("EK-MIR (as in the paper's Table 7)", _RETRIEVAL)],
+    "ek-mir-unseen": [Layout("EK-MIR-Unseen (as in the paper's Table 7)", _RETRIEVAL)],
     "clips": [Layout("Clip-to-text accuracy", _plain(top1="Top-1", top5="Top-5"))],
 }

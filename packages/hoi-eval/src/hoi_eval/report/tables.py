@@ -65,7 +65,11 @@ def suite_notes(entries: Sequence[Entry]) -> list[str]:
     for note in dict.fromkeys(note for entry in entries for note in entry.notes):
         names = [entry.name for entry in entries if note in entry.notes]
         notes.append(note if len(names) == len(entries) else f"{', '.join(names)}: {note}")
-    notes += [f"{e.name}: {e.count:,} scored, {len(e.skipped):,} skipped." for e in entries]
+    notes += [
+        f"{entry.name}: {entry.count:,} scored at {entry.protocol.get('frames')} frames, "
+        f"{len(entry.skipped):,} skipped."
+        for entry in entries
+    ]
     return notes + [note for entry in entries[1:] for note in _pairing_notes(entry, entries[0])]
 
 
