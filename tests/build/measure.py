@@ -29,13 +29,21 @@ def quality():
         drawn = clip.render()
         frames, hands, things = Spool(None, drawn.original), drawn.hand_masks, drawn.object_masks
         flows = inpainter.flows(frames)
-        removals = cue_removals(Spool(None, hands), Spool(None, things), Settings.dilation)
+        removals, bare = (
+            cue_removals(Spool(None, hands), Spool(None, things), dilation)
+            for dilation in (Settings.dilation, 0)
+        )
         for cue, variant, where in [
             ("hand", "object_centric", hands),
             ("object", "hand_centric", things & ~hands),
         ]:
             removal = removals[variant]
-            fills = {"flow": list(inpainter.fill(frames, flows, removal, range(len(frames))))}
+            fills = {
+                "flow, same hole": list(inpainter.fill(frames, flows, removal, range(len(frames))))
+            }
+            fills["flow, bare mask"] = list(
+                inpainter.fill(frames, flows, bare[variant], range(len(frames)))
+            )
             masks = {
                 "same hole": removal.holes,
                 "bare mask": where,

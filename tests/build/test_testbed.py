@@ -268,7 +268,9 @@ def test_the_gallery_escapes_text_and_shows_flagged_clips_first(make_clip, scene
     odd = make_clip("b", lost, id="../../b #1", text="<script>x</script>", verbs=("<i>",))
     clips = [make_clip("a"), odd, make_clip("c"), replace(odd, id="<u>", cues=None)]
     record = build(select_clips(clips), out, FLOW)
-    assert record["flagged"] == [{"id": odd.id, "flags": ["hands vanishes at frame 4"]}]
+    assert record["flagged"] == [
+        {"id": odd.id, "flags": ["the track of hands vanishes at frame 4"]}
+    ]
     assert {path.name for path in tmp_path.iterdir()} == {"data", "out"}
 
     page = Page((out / "gallery.html").read_text())

@@ -104,5 +104,9 @@ def test_tracks_that_vanish_jump_or_swell_are_flagged(scene):
     moved[7:] = np.roll(moved[7:], 16, axis=1)
     swollen[7:] = near(swollen[7:], 8)
     assert track_flags("hand", steady) == []
-    assert track_flags("hand", gone) == ["hand vanishes at frame 7"]
-    assert track_flags("hand", moved) == track_flags("hand", swollen) == ["hand jumps at frame 7"]
+    assert track_flags("hand", gone) == ["the track of hand vanishes at frame 7"]
+    assert (
+        track_flags("hand", moved)
+        == track_flags("hand", swollen)
+        == ["the track of hand jumps at frame 7"]
+    )

@@ -1,6 +1,8 @@
 """The build: every clip that is due, one after another, and then the listings."""
 
 import logging
+import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,8 @@ from hoi_data.progress import track
 from hoi_data.video import check_decoder
 
 log = logging.getLogger(__name__)
+
+LOG_EVERY_SECONDS = 120
 
 
 def build(
@@ -59,8 +63,7 @@ def build(
             decoder=decoder,
         )
         testbed.start()
-        for job in track(due, "Building clips"):
-            testbed.record_clip(job, _attempt(builder, job, testbed))
+        _build_each(due, builder, testbed)
     record = testbed.finish()
     if record["complete"] and not record["clips"]:
         raise _nothing_built(
@@ -83,6 +86,15 @@ def _inpainter(name: str, weights: StrPath | None, device: torch.device) -> Inpa
             f"{str(error).splitlines()[0]}\nGive --propainter-weights a folder with ProPainter's "
             "three files, or use --inpainter flow, which needs none."
         ) from None
+
+
+def _build_each(jobs: Sequence[Job], builder: ClipBuilder, testbed: Testbed) -> None:
+    logged = time.monotonic()
+    for done, job in enumerate(track(jobs, "Building clips"), start=1):
+        testbed.record_clip(job, _attempt(builder, job, testbed))
+        if time.monotonic() - logged > LOG_EVERY_SECONDS:  # A batch job's log shows no bar.
+            log.info("%d of %d clips done.", done, len(jobs))
+            logged = time.monotonic()
 
 
 def _attempt(builder: ClipBuilder, job: Job, testbed: Testbed) -> dict[str, Any]:

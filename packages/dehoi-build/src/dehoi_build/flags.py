@@ -25,7 +25,11 @@ def track_flags(name: str, track: Iterable[np.ndarray]) -> list[str]:
             events["vanishes"] += [t if before else t - 1] if larger else []
         elif abs(target - source) > JUMP or larger > GROWTH * max(smaller, SMALL):
             events["jumps"].append(t)
-    return [f"{name} {event} at {_listed(frames)}" for event, frames in events.items() if frames]
+    return [
+        f"the track of {name} {event} at {_listed(frames)}"
+        for event, frames in events.items()
+        if frames
+    ]
 
 
 def _summary(mask: np.ndarray) -> tuple[float, complex]:

@@ -19,6 +19,9 @@ FLOW_MARGIN = 3
 """A moving thing drags the flow of this many pixels around it."""
 REACH = 0.3
 """How far a thing may continue under a hole, as a share of the size of its visible part."""
+FADE = 0.1
+"""The blur of a guessed outline, in the same unit."""
+BULGE = 1.5
 
 
 class FlowInpainter:
@@ -43,8 +46,8 @@ class FlowInpainter:
         if removal.behind is not None:
             things = _covered_parts(frames, flows, removal.holes, removal.behind, wanted)
             backgrounds = (
-                np.where(part[..., None], colours, background)
-                for background, (colours, part) in zip(backgrounds, things, strict=True)
+                background + opacity[..., None] * (colours - background)
+                for background, (colours, opacity) in zip(backgrounds, things, strict=True)
             )
         for t, fill in zip(wanted, backgrounds, strict=True):
             pixels = fill.round().clip(0, 255).astype(np.uint8)
@@ -65,15 +68,18 @@ def _background(
 def _covered_parts(
     frames: Spool, flows: Flows, holes: Spool, thing: Spool, wanted: Sequence[int]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The colours and the whole outline of `thing`, whose own motion carries its mask along."""
+    """The colours [H, W, 3] and opacity [H, W] of `thing`, whose motion carries its mask along."""
     layers = (np.dstack([f, mask * np.uint8(255)]) for f, mask in zip(frames, thing, strict=True))
     carried = carry(Spool(frames.folder, layers), flows, holes, thing, wanted)
     for t, (layer, found) in zip(wanted, carried, strict=True):
         seen = found & (layer[..., 3] > 127)
         # A turning or blurred thing has poor flow, which would strew copies of it over the hole.
-        near = masks.dilate(thing[t], round(REACH * np.sqrt(thing[t].sum())))
+        size = np.sqrt(max(thing[t].sum(), 1))
+        near = masks.dilate(thing[t], round(REACH * size))
         seen &= near
-        yield spread(layer[..., :3], seen), seen | (masks.hull(seen) & near & ~found)
+        # Where no frame shows the outline, it is taken to be convex and to bulge a little.
+        guess = cv2.GaussianBlur((masks.hull(seen) & near).astype(np.float32), (0, 0), FADE * size)
+        yield spread(layer[..., :3], seen), np.where(found, seen, np.minimum(BULGE * guess, 1))
 
 
 def carry(
