@@ -25,7 +25,7 @@ from hoi_data.files import write_json, write_text
 from hoi_eval import evaluate
 from hoi_train import load_config, train
 
-SHORTCUTS = 0.75
+SHORTCUTS = 0.95
 STEPS = 600
 TEST_CLIPS = 384
 FULL = "Full method"

@@ -20,8 +20,7 @@ def pair(attentions=("time", "space"), **changes):
     for parameter in lean.parameters():
         parameter.data += 0.1 * torch.randn_like(parameter)
     plain = copy.deepcopy(lean)
-    for block in plain.blocks:
-        block.lean = False
+    plain.lean = False
     return lean, plain
 
 

@@ -1,9 +1,7 @@
 """The benchmark's sums against counts of whole runs."""
 
 import csv
-import runpy
 from collections import Counter
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torchvision.ops import deform_conv2d
 
+from benchmarks import inpainting as benchmark
 from dehoi_build.inpainting.propainter import ProPainter, reference
 from dehoi_build.inpainting.propainter.schedule import Schedule
 from dehoi_build.spool import Spool
@@ -22,26 +21,20 @@ HOLE = np.pad(np.ones((4, 4), bool), [(0, 4), (0, 108)])
 """One of its two tiles is hot."""
 
 
-@pytest.fixture(scope="module")
-def benchmark():
-    script = Path(__file__).parents[2] / "benchmarks/inpainting_flops.py"
-    return SimpleNamespace(**runpy.run_path(str(script)))
-
-
-def test_deformable_convolution_and_attention_are_counted(benchmark):
+def test_deformable_convolution_and_attention_are_counted():
     x, offsets, kernel = torch.ones(1, 4, 7, 7), torch.ones(1, 18, 5, 5), torch.ones(6, 4, 3, 3)
     assert benchmark.count_flops(deform_conv2d, x, offsets, kernel) == 2 * 25 * 6 * 4 * 9
     assert benchmark.count_flops(F.scaled_dot_product_attention, x, x, x) == 2 * 2 * 4 * 7**3
 
 
-def test_the_sum_for_the_reference_is_what_a_run_counts(benchmark, networks):
+def test_the_sum_for_the_reference_is_what_a_run_counts(networks):
     schedule = Schedule(raft_updates=1, sub_video=5, neighbours=4, reference_stride=2)
     frames, holes = random_clip(5, *HOLE.shape)[0], np.stack([HOLE] * 5)
     once = benchmark.count_flops(reference.inpaint, networks, schedule, frames, holes)
     assert benchmark.Costs(HOLE, schedule).plain(5).total() == 2 * once
 
 
-def test_the_sum_with_savings_is_what_a_run_counts(benchmark, networks):
+def test_the_sum_with_savings_is_what_a_run_counts(networks):
     # The last frames are so far from the wanted ones that their chunks are never computed.
     schedule = Schedule(raft_updates=1, sub_video=8, neighbours=2, reference_stride=2)
     frames, holes = random_clip(27, *HOLE.shape)[0], np.stack([HOLE] * 27)
@@ -51,17 +44,17 @@ def test_the_sum_with_savings_is_what_a_run_counts(benchmark, networks):
     assert benchmark.Costs(HOLE, schedule).saving(27, wanted).total() == shared + 2 * once
 
 
-def test_measure_weighs_segments_by_their_cost(benchmark, tmp_path, monkeypatch):
+def test_measure_weighs_segments_by_their_cost(tmp_path, monkeypatch):
     costs = SimpleNamespace(
         plain=lambda count: Counter(raft=count, decoder=count),
         saving=lambda count, wanted: Counter(raft=1, decoder=len(wanted)),
     )
-    monkeypatch.setitem(benchmark.measure.__globals__, "Costs", lambda *_: costs)
+    monkeypatch.setattr(benchmark, "Costs", lambda *_: costs)
     with (tmp_path / ek100.VALIDATION).open("w", newline="") as file:
         writer = csv.DictWriter(file, ek100.COLUMNS, restval=1)
         writer.writeheader()
         for index, length in enumerate([10, 10, 180]):
             row = {"narration_id": index, "stop_frame": length, "all_noun_classes": "[1]"}
             writer.writerow(row | {"video_id": "P01_11", "stop_timestamp": 2})
-    ratios = benchmark.measure(tmp_path)["ratios"]
-    assert ratios == {"all_frames": (3 + 200) / 400, "evaluated_frames": (3 + 10 + 10 + 17) / 400}
+    means = [3 * stages.total() for stages in benchmark.measure(tmp_path, (8, 8), 1).values()]
+    assert means == pytest.approx([400, 3 + 200, 3 + 10 + 10 + 17])

@@ -39,7 +39,8 @@ def test_paper_takes_a_step_at_full_size(tmp_path):
     assert all("lora_" in name or name.startswith("reconstruction.") for name in trained)
     assert all(p.requires_grad for p in trainer.model.reconstruction.parameters())
 
-    metrics = trainer.step(trainer.batches[1])
+    trainer.step(trainer.batches[1])
+    [metrics] = trainer.read_metrics()
     assert metrics["clips"] == 2 and all(metrics[term] > 0 for term in TERMS)
     # Adapters start at zero. Those on the first layer's self-attention see one value for all.
     idle = {name for name, p in trained.items() if "lora_B" in name and not p.any()}

@@ -14,6 +14,7 @@ from hoi_cli.commands import (
     export,
     predict,
     prepare,
+    profile,
     report,
     train,
 )
@@ -34,6 +35,7 @@ app.command("embed")(embed.embed)
 app.command("check")(check.check)
 app.command("prepare")(prepare.prepare)
 app.command("export")(export.export)
+app.command("profile")(profile.profile)
 
 PACKAGES = ("hoi_cli", "hoi_data", "hoi_model", "hoi_train", "hoi_eval", "dehoi_build")
 

@@ -8,6 +8,16 @@ import typer
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Decoder = Annotated[str, typer.Option(help="The video decoder: pyav or decord.")]
 Device = Annotated[str, typer.Option(help="cpu, cuda, or auto for CUDA where there is one.")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[KEY=VALUE]...", help="Config keys, as in train.max_steps=100."),
+]
+TrainingData = Annotated[
+    Path | None,
+    typer.Option(
+        help="A manifest, prepared data or EgoClip's folder.", show_default="the generated world"
+    ),
+]
 Model = Annotated[
     str | None,
     typer.Option(help="A run folder, a checkpoint or a name.", show_default="the newest run"),

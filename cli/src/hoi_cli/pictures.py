@@ -1,6 +1,7 @@
 """Pictures of what a model sees: masks, boxes and scores over time."""
 
 import math
+import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -56,7 +57,7 @@ def save_strips(path: Path, title: str, panels: Sequence[Mapping[str, Sequence[A
     rows, frames = len(panels[0]), len(next(iter(panels[0].values())))
     size = (CELL_INCHES * max(frames, 4) * len(panels) + 0.3, (CELL_INCHES + 0.3) * rows + 0.4)
     figure = Figure(figsize=size, layout="constrained")
-    figure.suptitle(title, fontsize=10, parse_math=False, wrap=True)
+    figure.suptitle(textwrap.fill(title, int(12 * size[0])), fontsize=10, parse_math=False)
     grid = figure.subplots(rows, len(panels), squeeze=False)
     for column, panel in zip(grid.T, panels, strict=True):
         for axes, (caption, strip) in zip(column, panel.items(), strict=True):

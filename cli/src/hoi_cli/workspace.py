@@ -7,6 +7,7 @@ from pathlib import Path
 RUNS = Path("runs")
 TESTBEDS = Path("testbeds")
 RESULTS = Path("results")
+PROFILES = Path("profiles")
 PREDICTIONS = Path("predictions")
 
 

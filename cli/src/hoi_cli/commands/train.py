@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hoi_cli import workspace
-from hoi_cli.options import Json
+from hoi_cli.options import Json, Overrides, TrainingData
 from hoi_cli.output import print_json, print_table
 
 if TYPE_CHECKING:
@@ -21,17 +21,8 @@ log = logging.getLogger(__name__)
 
 
 def train(
-    overrides: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[KEY=VALUE]...", help="Config keys, as in train.max_steps=100."),
-    ] = None,
-    data: Annotated[
-        Path | None,
-        typer.Option(
-            help="A manifest, prepared data or EgoClip's folder.",
-            show_default="the generated world",
-        ),
-    ] = None,
+    overrides: Overrides = None,
+    data: TrainingData = None,
     config: Annotated[
         str | None,
         typer.Option(

@@ -67,33 +67,37 @@ class DividedBlock(nn.Module):
         self.space = DividedAttention(width, heads, over_time=False, has_cls=has_cls)
         self.mlp_norm = nn.LayerNorm(width, eps)
         self.mlp = Mlp(width, mlp_width, act_layer=activation)  # type: ignore[arg-type]
-        self.lean = False
-        """Whether frozen parts run through `lean_linear`. `add_lora` switches it on."""
 
-    def forward(self, x: Tensor, frames: int) -> Tensor:
-        timed = x + self._attend(self.time, self.time_norm, x, frames)
-        # The residual is x, not `timed`: LaViLa's weights were trained that way.
-        return self._add_mlp(x + self._attend(self.space, self.space_norm, timed, frames))
+    def forward(self, x: Tensor, frames: int, lean: bool = False) -> Tensor:
+        """With `lean`, each frozen part takes the path that gives the same in less memory."""
 
-    def _attend(self, part: DividedAttention, norm: nn.Module, x: Tensor, frames: int) -> Tensor:
-        if not (self.lean and is_frozen(norm, part)):
+        def attention(part: DividedAttention, norm: nn.Module, x: Tensor) -> Tensor:
+            if lean and is_frozen(norm, part):
+                return _lean_attention(part, norm, x, frames)
             return part(norm(x), frames)
 
-        def mix(packed: Tensor) -> Tensor:
-            q, k, v = packed.chunk(3, dim=-1)
-            return part.mix(q, k, v, frames)
+        timed = x + attention(self.time, self.time_norm, x)
+        # The residual is x, not `timed`: LaViLa's weights were trained that way.
+        x = x + attention(self.space, self.space_norm, timed)
+        if lean and is_frozen(self.mlp_norm, self.mlp):
+            return _add_lean_mlp(self.mlp, self.mlp_norm, x)
+        return x + self.mlp(self.mlp_norm(x))
 
-        return lean_linear(lean_linear(x, norm, [part.q, part.k, part.v]), mix, [part.out])
 
-    def _add_mlp(self, x: Tensor) -> Tensor:
-        norm, mlp = self.mlp_norm, self.mlp
-        if not (self.lean and is_frozen(norm, mlp)):
-            return x + mlp(norm(x))
-        # QuickGELU(h) is SiLU(g h) / g. With the MLP run at g times its scale, it is one kernel.
-        gain, act = (QUICK_GELU_GAIN, F.silu) if isinstance(mlp.act, QuickGELU) else (1.0, mlp.act)
+def _lean_attention(part: DividedAttention, norm: nn.Module, x: Tensor, frames: int) -> Tensor:
+    def mix(packed: Tensor) -> Tensor:
+        q, k, v = packed.chunk(3, dim=-1)
+        return part.mix(q, k, v, frames)
 
-        def normed(x: Tensor) -> Tensor:
-            return F.layer_norm(x, x.shape[-1:], gain * norm.weight, gain * norm.bias, norm.eps)
+    return lean_linear(lean_linear(x, norm, [part.q, part.k, part.v]), mix, [part.out])
 
-        hidden = lean_linear(x, normed, [mlp.fc1], gain)
-        return x.add(lean_linear(hidden, act, [mlp.fc2], gain), alpha=1 / gain)
+
+def _add_lean_mlp(mlp: Mlp, norm: nn.LayerNorm, x: Tensor) -> Tensor:
+    # QuickGELU(h) is SiLU(g h) / g. With the MLP run at g times its scale, it is one kernel.
+    gain, act = (QUICK_GELU_GAIN, F.silu) if isinstance(mlp.act, QuickGELU) else (1.0, mlp.act)
+
+    def normed(x: Tensor) -> Tensor:
+        return F.layer_norm(x, x.shape[-1:], gain * norm.weight, gain * norm.bias, norm.eps)
+
+    hidden = lean_linear(x, normed, [mlp.fc1], gain)
+    return x.add(lean_linear(hidden, act, [mlp.fc2], gain), alpha=1 / gain)

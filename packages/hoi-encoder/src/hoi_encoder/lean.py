@@ -61,7 +61,7 @@ class _LeanLinear(torch.autograd.Function):
             return F.linear(cheap(x).to(dtype), _merged(weights, down, up, dtype), bias.to(dtype))
 
     @staticmethod
-    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         x, down, up, *weights = ctx.saved_tensors
         dx = d_down = d_up = None
         with torch.autocast(x.device.type, enabled=False):

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from torch import nn
 
-from hoi_encoder.divided import DividedBlock
 from hoi_encoder.timesformer import TimeSformer
 
 
@@ -23,7 +22,7 @@ def add_lora(
     targets = rf"blocks\.\d+\.({'|'.join(attentions)})\.(q|k|v|out)"
     config = LoraConfig(r=rank, lora_alpha=alpha, target_modules=targets)  # type: ignore[arg-type]
     inject_adapter_in_model(config, encoder)
-    _set_lean(encoder, True)
+    encoder.lean = True
 
 
 def merge_lora(module: nn.Module) -> None:
@@ -32,14 +31,9 @@ def merge_lora(module: nn.Module) -> None:
 
     for parent in list(module.modules()):
         vars(parent).pop("peft_config", None)
+        if isinstance(parent, TimeSformer):
+            parent.lean = False
         for name, child in list(parent.named_children()):
             if isinstance(child, Linear):
                 child.merge()
                 setattr(parent, name, child.get_base_layer())
-    _set_lean(module, False)
-
-
-def _set_lean(module: nn.Module, lean: bool) -> None:
-    for block in module.modules():
-        if isinstance(block, DividedBlock):
-            block.lean = lean

@@ -51,6 +51,8 @@ class TimeSformer(nn.Module):
         self.config = config
         self.checkpointing = False
         """Whether to recompute each block in the backward pass, to save memory."""
+        self.lean = False
+        """Whether frozen layers take the path in `lean.py`. `add_lora` switches it on."""
         width, has_cls = config.width, config.pool == "cls"
         activation = ACTIVATIONS[config.activation]
         self.patch_embed = nn.Linear(3 * config.patch_size**2, width, bias=config.patch_bias)
@@ -85,9 +87,9 @@ class TimeSformer(nn.Module):
         x = self.pre_norm(x)
         for block in self.blocks:
             if self.checkpointing and torch.is_grad_enabled():
-                x = checkpoint(block, x, frames, use_reentrant=False)
+                x = checkpoint(block, x, frames, self.lean, use_reentrant=False)
             else:
-                x = block(x, frames)
+                x = block(x, frames, self.lean)
         return self.norm(x)
 
     def embed_patches(self, pixels: Tensor, tubes: Tensor | None = None) -> Tensor:

@@ -54,9 +54,11 @@ def mask_from_noise(
         raise ValueError("hand and object must be bool tensors of one shape, [B, N].")
     count = masked_count(ratio, hand.shape[1])
     mix = probabilities(strategy)
-    thresholds = noise.new_tensor(list(accumulate(mix.values()))[:-1])
-    chosen = (noise[:, :1] >= thresholds).sum(dim=1)
-    priorities = noise.new_tensor([PRIORITIES[name] for name in mix])[chosen]
+    rows = [
+        (end, *PRIORITIES[name]) for name, end in zip(mix, accumulate(mix.values()), strict=True)
+    ]
+    table = torch.tensor(rows).to(noise, non_blocking=True)
+    priorities = table[(noise[:, :1] >= table[:-1, 0]).sum(dim=1), 1:]
     kind = torch.where(hand, 2, object.long())
     order = (2 * priorities.gather(1, kind) + noise[:, 1:]).argsort(dim=1, stable=True)
     return Mask(visible=order[:, count:].sort().values, masked=order[:, :count].sort().values)

@@ -15,7 +15,7 @@ from torch import Tensor
 from hoi_data import InputError
 from hoi_data.downloads import cache_folder
 from hoi_data.files import StrPath, atomic, check_format_version, parse_json
-from hoi_encoder import WeightsError, merge_lora
+from hoi_encoder import WeightsError
 from hoi_encoder.weights import check_shapes
 from hoi_model.model import HOIModel, digest
 from hoi_model.pretrained import NAMES, is_siglip, load_pretrained
@@ -42,9 +42,7 @@ def load(source: StrPath, decoder: StrPath | None = None) -> HOIModel:
     with torch.device("meta"):
         model = HOIModel(spec)
     _fill(model, state | load_file(source), source)
-    if spec.lora:
-        merge_lora(model)
-    model.spec = replace(spec, lora=None, base=None)
+    model.merge_adapters()
     return model.requires_grad_().eval()
 
 

@@ -11,10 +11,11 @@ from typing import NamedTuple
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.profiler import record_function
 
 from hoi_data import InputError
 from hoi_data.resize import resize_frames
-from hoi_encoder import ReconstructionDecoder, TextTower, TimeSformer, add_lora
+from hoi_encoder import ReconstructionDecoder, TextTower, TimeSformer, add_lora, merge_lora
 from hoi_hda import HDADecoder
 from hoi_model.spec import ModelSpec
 
@@ -88,18 +89,24 @@ class HOIModel(nn.Module):
 
     def forward(self, pixels: Tensor, visible: Tensor | None = None) -> Encoding:
         """Encode normalised [B, T, 3, H, W] pixels at the [B, n] `visible` tubes, or at all."""
-        tokens = self.video(pixels, visible)
-        frames = pixels.shape[1]
-        patches = self.video.patch_tokens(tokens, frames)
-        if self.decoder is None:
-            return Encoding(self.video.pool(tokens, frames), patches)
-        states = self.decoder(patches, visible)
-        queries = self.decoder.embed(states)
-        video = queries[:, -1]
-        if self.blend is not None:
-            video = self.video.pool(tokens, frames) + self.blend(video)
-        boxes = self.decoder.boxes(states, frames)
-        return Encoding(video, patches, queries, boxes, self.decoder.scores(states, boxes))
+        with record_function("encoder"):
+            tokens, frames = self.video(pixels, visible), pixels.shape[1]
+            patches = self.video.patch_tokens(tokens, frames)
+            if self.decoder is None:
+                return Encoding(self.video.pool(tokens, frames), patches)
+        with record_function("decoder"):
+            states = self.decoder(patches, visible)
+            queries, boxes = self.decoder.embed(states), self.decoder.boxes(states, frames)
+            video = queries[:, -1]
+            if self.blend is not None:
+                video = self.video.pool(tokens, frames) + self.blend(video)
+            return Encoding(video, patches, queries, boxes, self.decoder.scores(states, boxes))
+
+    def merge_adapters(self) -> None:
+        """Fold the adapters into their layers. The model then stands without its base."""
+        if self.spec.lora:
+            merge_lora(self)
+        self.spec = replace(self.spec, lora=None, base=None)
 
     def encode_video(self, pixels: Tensor) -> Tensor:
         """Normalised [B, T, 3, H, W] pixels, for any T, to [B, E], not unit length."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.profiler import record_function
 
 from hoi_data import InputError
 from hoi_hda import (
@@ -92,7 +93,7 @@ class Batch:
     def __len__(self) -> int:
         return len(self.frames)
 
-    def __getitem__(self, clips: slice) -> "Batch":
+    def __getitem__(self, clips: slice | list[int]) -> "Batch":
         return Batch(*(tensor[clips] for tensor in self._tensors()))
 
     def to(self, device: torch.device) -> "Batch":
@@ -136,6 +137,7 @@ class Objective:
         self.model, self.masking, self.options = model, mask, loss
         self.layout = model.spec.decoder
 
+    @record_function("mask")
     def mask(self, batch: Batch) -> Mask:
         size, patch_size = self.model.spec.video.image_size, self.model.spec.video.patch_size
         sets = tubelet_sets(
@@ -156,15 +158,17 @@ class Objective:
         wanted = reconstruct and self.options.reconstruction and mask.masked.numel()
         if not wanted or model.reconstruction is None:
             return Pass(encoding, mask, None)
-        with torch.no_grad():
-            target = model.video.embed_patches(pixels, mask.masked)
-        error = model.reconstruction.loss(
-            model.reconstruction(encoding.tokens, *mask),
-            target,
-            sum_channels=self.options.reconstruction_sums_channels,
-        )
+        with record_function("reconstruction"):
+            with torch.no_grad():
+                target = model.video.embed_patches(pixels, mask.masked)
+            error = model.reconstruction.loss(
+                model.reconstruction(encoding.tokens, *mask),
+                target,
+                sum_channels=self.options.reconstruction_sums_channels,
+            )
         return Pass(encoding, mask, error)
 
+    @record_function("losses")
     def video_text(self, video: Tensor, text: Tensor, verbs: Tensor, nouns: Tensor) -> Tensor:
         """EgoNCE on [B, E] embeddings and multi-hot labels. It alone needs the whole batch."""
         return egonce_loss(
@@ -175,6 +179,7 @@ class Objective:
             mean_of_logs=self.options.egonce_mean_of_logs,
         )
 
+    @record_function("losses")
     def clip_terms(
         self, batch: Batch, done: Pass, verbs: Tensor, nouns: Tensor, counts: Tensor
     ) -> dict[str, Tensor]:
@@ -188,11 +193,12 @@ class Objective:
         queries, boxes = done.encoding.queries.float(), done.encoding.boxes
         clips, hand_count, object_count, noun_count, verb_count = counts.clamp(min=1)
         namers = queries[:, :-1] if options.nouns_match_hands else queries[:, objects]
-        hand_match, object_match, noun_match = assign(
-            box_cost(boxes[:, :, hands], batch.hand_boxes),
-            box_cost(boxes[:, :, objects], batch.object_boxes),
-            noun_cost(namers, nouns, batch.noun_targets),
-        )
+        with record_function("matcher"):
+            hand_match, object_match, noun_match = assign(
+                box_cost(boxes[:, :, hands], batch.hand_boxes),
+                box_cost(boxes[:, :, objects], batch.object_boxes),
+                noun_cost(namers, nouns, batch.noun_targets),
+            )
         hand = box_loss(boxes[:, :, hands], batch.hand_boxes, hand_match)
         thing = box_loss(boxes[:, :, objects], batch.object_boxes, object_match)
         terms = dict.fromkeys(("noun", "verb", "reconstruction", SCORE), queries.new_zeros(()))

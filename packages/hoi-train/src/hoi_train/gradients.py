@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor
+from torch.profiler import record_function
 
 from hoi_model.checkpoint import trainable_parameters
 from hoi_model.objective import SCORE, TERMS, Batch, Objective, Pass
@@ -76,20 +77,20 @@ class Gradients:
             embedded.backward(text.grad)
 
         self.ranks.sum_(self.flat)
-        self.ranks.sum_(totals)[0] = video_text.detach()
+        self.ranks.sum_(totals)[:1].copy_(video_text.detach())
         return dict(zip(METRICS, totals, strict=True))
 
     def _count(self, batch: Batch) -> tuple[Tensor, list[int]]:
         """The global batch's `counts`, and how many of its clips each rank has."""
-        table = self.ranks.gather(batch.counts()[None].to(self.ranks.device), [1] * self.ranks.size)
-        clips = table[:, 0].long().tolist() if self.ranks.size > 1 else [len(batch)]
-        return table.sum(dim=0), clips
+        table = self.ranks.gather(batch.counts()[None], [1] * self.ranks.size)
+        counts = table.sum(dim=0).to(self.ranks.device, non_blocking=True)
+        return counts, table[:, 0].long().tolist()
 
     def _encode(self, batch: Batch, part: slice, step: int) -> Pass:
         # Seeded by its place, a micro-batch drops the same units when it is run again.
         place = (self.options.seed, DROPOUT, step, self.ranks.rank, part.start)
         torch.manual_seed(int(np.random.SeedSequence(place).generate_state(1)[0]))
-        with self._autocast():
+        with self.autocast():
             return self.objective.encode(batch[part], reconstruct=torch.is_grad_enabled())
 
     def _video_text(self, video: Tensor, text: Tensor, batch: Batch, clips: list[int]) -> Tensor:
@@ -97,6 +98,7 @@ class Gradients:
         everyone = self.ranks.gather(torch.cat(columns, dim=1), clips)
         return self.objective.video_text(*everyone.split([c.shape[1] for c in columns], dim=1))
 
+    @record_function("text")
     def _embed_texts(self, narrations: list[str]) -> Tensor:
         """The narrations, then the verbs, then the nouns: float32 [B + V + N, E]."""
         if self.frozen_words is None:
@@ -108,10 +110,10 @@ class Gradients:
     def _text_features(self, texts: list[str]) -> Tensor:
         if not texts:
             return torch.empty(0, self.model.spec.text.width, device=self.ranks.device)
-        with self._autocast():
+        with self.autocast():
             return self.model.text(self.model.tokenize(texts)).float()
 
-    def _autocast(self) -> torch.autocast:
+    def autocast(self) -> torch.autocast:
         return torch.autocast(self.ranks.device.type, torch.bfloat16, enabled=self.bf16)
 
 

@@ -3,7 +3,7 @@
 import json
 import logging
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,12 +17,12 @@ log = logging.getLogger(__name__)
 
 SECONDS_BETWEEN_LINES = 30
 
-Report = Callable[[Mapping[str, float]], None]
+Report = Callable[[Sequence[Mapping[str, float]]], None]
 
 
 @contextmanager
 def logbook(run: Run, done: int, total: int) -> Iterator[Report]:
-    """Yield a function that records a step. Steps after `done`, lost to a kill, are dropped."""
+    """Yield a function that records steps. Steps after `done`, lost to a kill, are dropped."""
     _forget_after(run.metrics, done)
     last_line = time.monotonic()
     with (
@@ -32,12 +32,13 @@ def logbook(run: Run, done: int, total: int) -> Iterator[Report]:
     ):
         task = bar.add_task("Training", total=total, completed=done)
 
-        def report(metrics: Mapping[str, float]) -> None:
+        def report(steps: Sequence[Mapping[str, float]]) -> None:
             nonlocal last_line
-            step = int(metrics["step"])
-            lines.write(json.dumps(metrics) + "\n")
-            for name in metrics.keys() - {"step"}:
-                board.add_scalar(name, metrics[name], step)
+            for metrics in steps:
+                step = int(metrics["step"])
+                lines.write(json.dumps(metrics) + "\n")
+                for name in metrics.keys() - {"step"}:
+                    board.add_scalar(name, metrics[name], step)
             bar.update(task, completed=step, description=f"Loss {metrics['loss']:.3f}")
             if bar.disable and time.monotonic() - last_line > SECONDS_BETWEEN_LINES:
                 last_line = time.monotonic()

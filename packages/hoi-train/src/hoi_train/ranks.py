@@ -37,7 +37,9 @@ class Ranks:
             chosen = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
             torch.cuda.set_device(chosen)
         if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized():
-            dist.init_process_group("nccl" if chosen.type == "cuda" else "gloo", timeout=PATIENCE)
+            # Counts and flags travel between hosts, so that no GPU has to stop for them.
+            backend = "cpu:gloo,cuda:nccl" if chosen.type == "cuda" else "gloo"
+            dist.init_process_group(backend, timeout=PATIENCE)
             atexit.register(dist.destroy_process_group)
         if not dist.is_initialized():
             return cls(chosen)
@@ -59,11 +61,7 @@ class Ranks:
 
     def totals(self, *numbers: int) -> list[int]:
         """The sum of each number over ranks."""
-        if self.size == 1:
-            return list(numbers)
-        return list(
-            self.sum_(torch.tensor(numbers, dtype=torch.int64, device=self.device)).tolist()
-        )
+        return list(self.sum_(torch.tensor(numbers, dtype=torch.int64)).tolist())
 
     def gather(self, rows: Tensor, counts: list[int]) -> Tensor:
         """Every rank's [counts[rank], C] rows in order. Gradients flow to this rank's own."""
@@ -84,8 +82,7 @@ class Ranks:
         return box[0]
 
     def wait(self) -> None:
-        if self.size > 1:
-            dist.barrier()
+        self.totals(0)
 
     @contextmanager
     def main_first(self) -> Iterator[None]:

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, nullcontext
 
 import torch
+from torch import Tensor
+from torch.profiler import record_function
 
 from hoi_data import InputError
 from hoi_data.training import TrainingSet
@@ -31,6 +33,8 @@ Validate = Callable[[HOIModel], Mapping[str, float]]
 CLIPS_BEFORE_JUDGING = 100
 """The share of skipped clips is taken of at least this many, so early bad luck stops nothing."""
 MAX_SKIP_MESSAGES = 20
+SECONDS_BETWEEN_READS = 3
+"""Metrics wait on the device for this long, or until a save, so that it need not wait for us."""
 
 
 class Trainer:
@@ -51,6 +55,7 @@ class Trainer:
         self.gradients = Gradients(self.objective, (data.verbs, data.nouns), self.options, ranks)
         self.optimiser = Optimiser(trainable_parameters(self.model), self.options, self.total_steps)
         self.progress = Progress()
+        self._unread: list[dict[str, Tensor | float]] = []
         self._warned: set[str] = set()
 
     def describe(self) -> str:
@@ -62,65 +67,90 @@ class Trainer:
         )
 
     def fit(self, run: Run, validate: Validate | None) -> dict[str, float]:
+        """Train to the end or to SIGTERM, and return the last step's metrics."""
         options, progress, main = self.options, self.progress, self.ranks.is_main
         steps = range(progress.step + 1, self.total_steps + 1)
-        metrics: dict[str, float] = {}
+        lines: list[dict[str, float]] = []
         report: Report | None
         with (
             _catching_sigterm() as terminated,
             logbook(run, progress.step, self.total_steps) if main else nullcontext() as report,
             closing(self.batches.load(steps)) as loader,
         ):
-            saved = began = time.monotonic()
+            saved = read = began = time.monotonic()
             for data in loader:
                 waited = time.monotonic() - began
-                metrics = self.step(data)
+                self.step(data)
                 now = time.monotonic()
-                metrics |= {"seconds": now - began, "data_wait_seconds": waited}
-                overdue = 0 < 60 * options.save_every_minutes < now - saved
-                stop, overdue = self._on_any_rank(terminated.is_set(), overdue)
+                self._unread[-1] |= {"seconds": now - began, "data_wait_seconds": waited}
+                stop, overdue, stale = self._on_any_rank(
+                    terminated.is_set(),
+                    0 < 60 * options.save_every_minutes < now - saved,
+                    now - read > SECONDS_BETWEEN_READS,
+                )
                 last = progress.step == self.total_steps
-                try:
-                    if main and validate and (last or self._due(options.validate_every_steps)):
-                        metrics |= {f"validation/{k}": v for k, v in validate(self.model).items()}
-                finally:  # A validation that fails must not cost the step its checkpoint.
-                    if report:
-                        report(metrics)
-                    if stop or overdue or last or self._due(options.save_every_steps):
-                        if main:
+                save = stop or overdue or last or self._due(options.save_every_steps)
+                score = validate if last or self._due(options.validate_every_steps) else None
+                if save or score or stale:
+                    lines, read = self.read_metrics(), now
+                    try:
+                        if main and score:
+                            lines[-1] |= {
+                                f"validation/{k}": v for k, v in score(self.model).items()
+                            }
+                    finally:  # A validation that fails must not cost the step its checkpoint.
+                        if report:
+                            report(lines)
+                        if main and save:
                             run.save(self.model, self.optimiser, progress, options.keep_checkpoints)
-                        saved = time.monotonic()
                 if stop:
                     break
                 began = time.monotonic()
+                saved = began if save else saved
         self.ranks.wait()
-        return metrics
+        return lines[-1] if lines else {}
 
-    def step(self, data: StepData) -> dict[str, float]:
-        """Take one optimiser step, unless its loss or its gradient is not finite."""
-        step = self.progress.step + 1
+    def step(self, data: StepData) -> None:
+        """Take one optimiser step. Only the matcher waits for the device."""
+        step, flat = self.progress.step + 1, self.gradients.flat
         clips = self._count_clips(data)
         try:
             terms = self.gradients.compute(data, step)
         except FloatingPointError:
+            self.read_metrics()  # An earlier step may be to blame.
             raise _not_finite(step) from None
-        norm = torch.linalg.vector_norm(self.gradients.flat)
-        figures = {"loss": self.objective.total(terms), **terms, "gradient_norm": norm}
-        metrics = dict(zip(figures, torch.stack(list(figures.values())).tolist(), strict=True))
-        if not all(map(math.isfinite, metrics.values())):
-            raise _not_finite(step)
-        if (limit := self.options.clip_gradient) and metrics["gradient_norm"] > limit:
-            self.gradients.flat.mul_(limit / metrics["gradient_norm"])
-        if clips:
-            self.optimiser.step(step)
+        with record_function("optimiser"):
+            norm = torch.linalg.vector_norm(flat)
+            if limit := self.options.clip_gradient:
+                flat.mul_((limit / norm).clamp(max=1))
+            if clips:
+                self.optimiser.step(step)
         self.progress.step = step
-        return {
-            "step": step,
-            **metrics,
-            "learning_rate": self.optimiser.learning_rate(step),
-            "clips": clips,
-            "skipped": self.progress.skipped,
-        }
+        self._unread.append(
+            {
+                "step": step,
+                "loss": self.objective.total(terms),
+                **terms,
+                "gradient_norm": norm,
+                "learning_rate": self.optimiser.learning_rate(step),
+                "clips": clips,
+                "skipped": self.progress.skipped,
+            }
+        )
+
+    def read_metrics(self) -> list[dict[str, float]]:
+        """Those of the steps since the last call, in one transfer. Raises if one is not finite."""
+        unread, self._unread = self._unread, []
+        tensors = [v for line in unread for v in line.values() if isinstance(v, Tensor)]
+        values = iter(torch.stack(tensors).tolist() if tensors else [])
+        lines = [
+            {k: next(values) if isinstance(v, Tensor) else v for k, v in line.items()}
+            for line in unread
+        ]
+        for line in lines:
+            if not all(map(math.isfinite, line.values())):
+                raise _not_finite(int(line["step"]))
+        return lines
 
     def _count_clips(self, data: StepData) -> int:
         """Count the global batch, and stop if too many clips have been unreadable."""

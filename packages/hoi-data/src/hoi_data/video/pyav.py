@@ -1,15 +1,20 @@
 """Video files through PyAV, the default decoder."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import av
 import numpy as np
-from av.container import InputContainer
-from av.video.stream import VideoStream
 
 from hoi_data.video.base import Video
 from hoi_data.video.timeline import damaged, open_stream, read_timeline
+
+if TYPE_CHECKING:
+    from av import VideoFrame
+    from av.container import InputContainer
+    from av.video.stream import VideoStream
 
 
 class VideoFile(Video):
@@ -70,7 +75,7 @@ class VideoFile(Video):
                 position = index + 1
                 yield self._upright(frame, index)
 
-    def _upright(self, frame: av.VideoFrame, index: int) -> np.ndarray:
+    def _upright(self, frame: VideoFrame, index: int) -> np.ndarray:
         if frame.is_corrupt:
             raise damaged(self.path, f"frame {index} is corrupt")
         # Conversion threads outlive the container and would deadlock forked workers.
@@ -80,7 +85,7 @@ class VideoFile(Video):
 
 def _frames(
     container: InputContainer, stream: VideoStream, wanted: set[int]
-) -> Iterator[av.VideoFrame]:
+) -> Iterator[VideoFrame]:
     """Decode onwards, leaving out H.264 frames that are unwanted and that no other depends on."""
     context = stream.codec_context
     can_skip = context.name == "h264"

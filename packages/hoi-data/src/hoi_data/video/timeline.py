@@ -1,19 +1,23 @@
 """When each frame of a video file is shown, found without decoding it."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import av
 import numpy as np
-from av.container import InputContainer
-from av.video.stream import VideoStream
 
 from hoi_data.errors import InputError
 from hoi_data.images import check_frame_size
+
+if TYPE_CHECKING:
+    from av.container import InputContainer
+    from av.video.stream import VideoStream
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,8 @@ class Timeline:
 @contextmanager
 def open_stream(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
     """A file's video stream. FFmpeg's errors inside the block become an `InputError`."""
+    import av  # Not before: a node that trains on prepared data needs no decoder.
+
     try:
         # An absolute path cannot be mistaken for a protocol, whatever colons it has.
         with av.open(str(path.absolute()), metadata_errors="replace") as container:
@@ -116,7 +122,7 @@ def _check_complete(container: InputContainer, stream: VideoStream, end: int, pa
     if stream.duration:
         promised = float(stream.duration * tick)
     elif len(container.streams) == 1 and container.duration:
-        promised = container.duration / av.time_base
+        promised = container.duration / 1e6
     elif "DURATION" in stream.metadata:
         hours, minutes, seconds = map(float, stream.metadata["DURATION"].split(":"))
         promised = 3600 * hours + 60 * minutes + seconds

@@ -5,7 +5,6 @@ from fractions import Fraction
 from itertools import chain
 from pathlib import Path
 
-import av
 import numpy as np
 from torch import Tensor
 
@@ -18,6 +17,8 @@ def write_video(
     path: StrPath, frames: Iterable[np.ndarray | Tensor], *, fps: float, crf: int = 14
 ) -> None:
     """Write uint8 [H, W, 3] RGB frames as they arrive, atomically. `crf=0` is lossless."""
+    import av
+
     arrays = (np.ascontiguousarray(frame) for frame in frames)
     first = next(arrays, None)
     if first is None:

@@ -1,17 +1,12 @@
 """Counted FLOPs of inpainting both variants with ProPainter, as a share of the plain reference's.
 
-    python benchmarks/inpainting_flops.py EK100_ANNOTATIONS [--hole-share 0.16] [--json]
-
 Each distinct network call is counted once, on meta tensors, and summed over the product's own
 schedule for every segment. A test checks that sum against counts of whole real runs.
 """
 
-import argparse
-import json
 import math
-import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -21,6 +16,7 @@ import torch
 from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode, sdpa_flop_count
 
+from benchmarks.harness import Figure, Setup
 from dehoi_build.clip import wanted_frames
 from dehoi_build.inpainting.propainter import raft, reference
 from dehoi_build.inpainting.propainter.layers import CHANNELS
@@ -28,11 +24,11 @@ from dehoi_build.inpainting.propainter.pixels import hole_tensor
 from dehoi_build.inpainting.propainter.schedule import Chunk, Schedule, Window
 from dehoi_build.inpainting.propainter.tiles import find_tiles
 from dehoi_build.inpainting.propainter.weights import empty_networks
-from hoi_data import InputError
 from hoi_data.datasets import ek100
 
 VARIANTS = 2
-TARGETS = {"all_frames": 0.62, "evaluated_frames": 0.45}
+TARGETS = {"All frames": 62, "Evaluated frames": 45}
+HOLE_SHARES = (0.16, 0.02, 1)
 
 
 def count_flops(function: Callable[..., object], *arguments: Any) -> int:
@@ -134,69 +130,31 @@ def centred_hole(height: int, width: int, share: float) -> np.ndarray:
 
 
 def measure(
-    annotations: Path,
-    *,
-    size: tuple[int, int] = (456, 256),
-    hole_share: float = 0.16,
-    eval_frames: int = 16,
-) -> dict[str, Any]:
-    """Totals over EK-100's validation segments, at a frame `size` of width and height.
-
-    `ratios` has `all_frames` and `evaluated_frames`, as fractions of the reference's FLOPs.
-    `tflop_per_segment` has the mean of each stage for those two and for `reference`.
-    """
-    if not 0 < hole_share <= 1:
-        raise InputError(f"The hole's share is {hole_share}. Give a number above 0, up to 1.")
-    clips = ek100.read_clips(Path(annotations))
+    annotations: Path, size: tuple[int, int], hole_share: float, eval_frames: int = 16
+) -> dict[str, Counter[str]]:
+    """Each way's mean FLOPs by stage, over EK-100's validation segments at a width and height."""
+    clips = ek100.read_clips(annotations)
     lengths = Counter(clip.extra["stop_frame"] - clip.extra["start_frame"] + 1 for clip in clips)
     costs = Costs(centred_hole(size[1], size[0], hole_share), Schedule())
-    runs: dict[str, Callable[[int], Counter[str]]] = {
-        "reference": costs.plain,
-        "all_frames": lambda count: costs.saving(count, range(count)),
-        "evaluated_frames": lambda count: costs.saving(count, wanted_frames(count, eval_frames)),
+    ways: dict[str, Callable[[int], Counter[str]]] = {
+        "Savings off": costs.plain,
+        "All frames": lambda count: costs.saving(count, range(count)),
+        "Evaluated frames": lambda count: costs.saving(count, wanted_frames(count, eval_frames)),
     }
-    totals: dict[str, Counter[str]] = {name: Counter() for name in runs}
-    for name, run in runs.items():
+    means: dict[str, Counter[str]] = {name: Counter() for name in ways}
+    for name, way in ways.items():
         for count, segments in lengths.items():
-            totals[name].update({stage: segments * flops for stage, flops in run(count).items()})
-    return {
-        "segments": len(clips),
-        "ratios": {name: totals[name].total() / totals["reference"].total() for name in TARGETS},
-        "targets": dict(TARGETS),
-        "tflop_per_segment": {
-            name: {stage: flops / len(clips) / 1e12 for stage, flops in stages.items()}
-            for name, stages in totals.items()
-        },
-    }
+            means[name].update({k: v * segments / len(clips) for k, v in way(count).items()})
+    return means
 
 
-def print_table(result: dict[str, Any]) -> None:
-    runs = result["tflop_per_segment"]
-    rows = {"": list(runs)}
-    rows |= {stage: [f"{run[stage]:.1f}" for run in runs.values()] for stage in runs["reference"]}
-    rows["total"] = [f"{sum(run.values()):.1f}" for run in runs.values()]
-    rows["share"] = ["", *(f"{ratio:.1%}" for ratio in result["ratios"].values())]
-    rows["target"] = ["", *(f"{ratio:.0%}" for ratio in result["targets"].values())]
-    print(f"Mean TFLOP for both variants of a segment, over {result['segments']:,} segments")
-    for label, cells in rows.items():
-        print(f"{label:12}" + "".join(f"{cell:>18}" for cell in cells))
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("annotations", type=Path, help="the folder with EPIC_100_validation.csv")
-    parser.add_argument("--hole-share", type=float, default=0.16, help="of each frame's area")
-    parser.add_argument("--json", action="store_true")
-    arguments = parser.parse_args()
-    try:
-        result = measure(arguments.annotations, hole_share=arguments.hole_share)
-    except InputError as error:
-        sys.exit(str(error))
-    if arguments.json:
-        print(json.dumps(result, indent=2))
-    else:
-        print_table(result)
-
-
-if __name__ == "__main__":
-    main()
+def inpainting(setup: Setup) -> Iterator[Figure]:
+    """Inpainting both variants of an EK-100 segment, in counted FLOPs"""
+    for hole_share in HOLE_SHARES:
+        means = measure(setup.ek100, (456, 256), hole_share)
+        for name, stages in means.items() if hole_share == HOLE_SHARES[0] else ():
+            for stage, flops in [*stages.items(), ("total", stages.total())]:
+                yield Figure(f"{name}: {stage}", [flops / 1e12], "TFLOP")
+        for name, target in TARGETS.items():
+            share = 100 * means[name].total() / means["Savings off"].total()
+            yield Figure(f"{name}, hole of {hole_share:.0%}", [share], "%", ("≤", target))

@@ -1,0 +1,56 @@
+"""That the benchmarks run, and measure what they say. Nothing here is timed."""
+
+import json
+
+import pytest
+import torch
+
+from benchmarks import __main__ as runner
+from benchmarks import encoder, study
+from benchmarks.harness import Setup
+from hoi_train import load_config
+from hoi_train.throughput import count_flops
+
+CPU = torch.device("cpu")
+
+
+@pytest.mark.parametrize("row", sorted(runner.ROWS.keys() - {"tubelets", "inpainting"}))
+def test_each_row_runs_at_toy_sizes(row, capsys, tmp_path):
+    if row == "loading":
+        pytest.importorskip("decord")
+    runner.main([row], ek100=tmp_path, rounds=1, quick=True)
+    assert capsys.readouterr().out.count("\n| ") >= 3
+
+
+def test_a_full_size_block_keeps_at_most_32_mib_a_clip():
+    ours, plain = encoder.activations(Setup(CPU, rounds=1, quick=False))
+    assert ours.median <= 32 < plain.median
+
+
+def test_the_floor_has_no_product_that_a_step_lacks():
+    config = encoder.sizes(Setup(CPU, rounds=1, quick=False), depth=1)
+    (_, plain), (pixels, visible) = encoder.ours_and_peft(config), encoder.inputs(config)
+    step = count_flops(lambda: plain(pixels, visible).sum().backward())
+    floor = sum(map(count_flops, encoder.products(plain, visible.shape[1])))
+    assert 0.98 * step < floor <= step
+
+
+def test_the_study_reports_each_arm(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        study,
+        "ARMS",
+        {arm: study.ARMS[arm] for arm in study.TABLES["Table 2(e): masking strategy"]},
+    )
+    monkeypatch.setattr(study, "TABLES", {"Masking": list(study.ARMS)})
+    study.main(tmp_path, seeds=2, workers=1, steps=1, test_clips=8)
+    scores = json.loads((tmp_path / "study.json").read_text())["scores"]
+    assert [len(runs) for runs in scores.values()] == [2, 2]
+    config = load_config(next(tmp_path.glob("*/random-masking-1/config.yaml")))
+    assert (config.mask.strategy, config.train.seed, config.data.world_shortcuts) == (
+        "random",
+        1,
+        0.95,
+    )
+    assert (
+        "(synthetic)" in (tmp_path / "study.md").read_text() and (tmp_path / "study.png").exists()
+    )

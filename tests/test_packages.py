@@ -1,0 +1,70 @@
+"""Each package imports only what it may and what it declares, and its README's example runs."""
+
+import ast
+import re
+import sys
+import tomllib
+from importlib.metadata import packages_distributions
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+MAY_IMPORT = {
+    "hoi-mask": set(),
+    "hoi-encoder": set(),
+    "hoi-hda": set(),
+    "hoi-data": set(),
+    "hoi-model": {"hoi-mask", "hoi-encoder", "hoi-hda", "hoi-data"},
+    "hoi-train": {"hoi-model", "hoi-data"},
+    "dehoi-build": {"hoi-data"},
+    "hoi-eval": {"hoi-data"},
+}
+MAY_IMPORT["hoi-cli"] = set(MAY_IMPORT)
+FOLDERS = {name: ROOT / ("cli" if name == "hoi-cli" else f"packages/{name}") for name in MAY_IMPORT}
+# Needed by what a package imports, for the parts that it uses.
+INDIRECT = {"sentencepiece", "protobuf", "tensorboard", "torch-tb-profiler"}
+
+
+def imports(package):
+    nodes = (
+        node
+        for file in (FOLDERS[package] / "src").rglob("*.py")
+        for node in ast.walk(ast.parse(file.read_text()))
+    )
+    modules = set()
+    for node in nodes:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            names = (
+                [node.module] if isinstance(node, ast.ImportFrom) else [a.name for a in node.names]
+            )
+            modules |= {name.split(".")[0] for name in names}
+    modules -= {*sys.stdlib_module_names, package.replace("-", "_")}
+    providers = packages_distributions()
+    return {providers.get(module, [module])[0].lower().replace("_", "-") for module in modules}
+
+
+@pytest.mark.parametrize("package", MAY_IMPORT)
+def test_imports_follow_the_design_and_are_declared(package):
+    project = tomllib.loads((FOLDERS[package] / "pyproject.toml").read_text())["project"]
+    extras = [line for extra in project.get("optional-dependencies", {}).values() for line in extra]
+    declared = {re.match(r"[\w-]+", line)[0].lower() for line in project["dependencies"] + extras}
+    imported = imports(package)
+    assert imported & MAY_IMPORT.keys() <= MAY_IMPORT[package]
+    assert imported == declared - INDIRECT
+    assert (FOLDERS[package] / "src" / package.replace("-", "_") / "py.typed").exists()
+
+
+@pytest.mark.parametrize("package", sorted(MAY_IMPORT.keys() - {"hoi-cli"}))
+def test_the_readme_example_runs(package, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOI_CACHE", str(tmp_path / "cache"))
+    readme = (FOLDERS[package] / "README.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1], {"__name__": "example"})
+    assert capsys.readouterr().out
+
+
+def test_links_in_the_docs_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("packages/*/README.md")]:
+        for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
+            assert (page.parent / link).exists(), f"{page.name}: {link}"
