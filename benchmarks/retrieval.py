@@ -22,15 +22,22 @@ from hoi_eval.suites import ek_mir
 def retrieval(setup: Setup) -> Iterator[Figure]:
     """EK-MIR metrics, 9,668 x 3,842"""
     similarity, relevancy = matrices(setup)
+
+    def both_ways(score):
+        return lambda: (score(similarity, relevancy), score(similarity.T, relevancy.T))
+
     times = interleave(
         {
-            "Row-wise NumPy argsort in float64": lambda: row_wise(similarity, relevancy),
+            "NumPy argsort along rows, in float64": both_ways(plain_query_scores),
+            "The same, a row at a time": both_ways(row_by_row),
             "Ours": lambda: retrieval_metrics(similarity, relevancy),
         },
         setup,
     )
     yield from durations(times)
-    yield Figure("Speed", ratios(*times.values()), "times", ("≥", 5))
+    whole, looped, ours = times.values()
+    yield Figure("Speed against the first", ratios(whole, ours), "times", ("≥", 5))
+    yield Figure("Speed against the second", ratios(looped, ours), "times", ("≥", 5))
     yield Figure("The process's peak", [in_new_process(peak_memory, setup)], "GB", ("<", 2))
 
 
@@ -45,12 +52,17 @@ def matrices(setup: Setup) -> tuple[np.ndarray, np.ndarray]:
     return rng.random(relevancy.shape, np.float32), relevancy
 
 
-def row_wise(similarity: np.ndarray, relevancy: np.ndarray) -> list[float]:
-    scores = [
-        plain_query_scores(similarity, relevancy),
-        plain_query_scores(similarity.T, relevancy.T),
-    ]
-    return [float(np.nanmean(values)) for direction in scores for values in direction]
+def row_by_row(similarity: np.ndarray, relevancy: np.ndarray) -> list[tuple[float, float]]:
+    """Faster than sorting the whole matrix at once, since a row stays in the processor's cache."""
+    ranks = np.arange(1, similarity.shape[1] + 1)
+    discounts, scores = 1 / np.log2(ranks + 1), []
+    for row, relevant in zip(similarity, relevancy, strict=True):
+        gains = relevant[np.argsort(-row.astype(np.float64))].astype(np.float64)
+        cut = np.count_nonzero(gains)
+        ideal = np.sort(gains)[::-1][:cut] @ discounts[:cut]
+        precision = (gains.cumsum() / ranks)[gains == 1].mean()
+        scores.append((precision, gains[:cut] @ discounts[:cut] / ideal))
+    return scores
 
 
 def peak_memory(setup: Setup) -> float:

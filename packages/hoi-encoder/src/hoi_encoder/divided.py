@@ -29,24 +29,33 @@ class DividedAttention(Attention):
         """The attention itself, between the input and output projections. All are [B, L, D]."""
 
         def grouped(patches: Tensor, cls: Tensor | None = None) -> Tensor:
-            groups = patches.unflatten(1, (frames, -1))
-            groups = groups.transpose(1, 2) if self.over_time else groups
+            """[B, T * n, D] to [B * groups, heads, members, D / heads]."""
+            groups = patches.unflatten(2, (self.heads, -1)).unflatten(1, (frames, -1))
+            groups = groups.movedim(1 if self.over_time else 2, 3)
             if cls is not None:
-                groups = torch.cat([cls[:, None].expand(-1, groups.shape[1], -1, -1), groups], 2)
+                cls = cls.unflatten(2, (self.heads, 1, -1)).expand(-1, groups.shape[1], -1, -1, -1)
+                groups = torch.cat([cls, groups], dim=3)
             return groups.flatten(0, 1)
 
-        def ungrouped(groups: Tensor) -> Tensor:
-            groups = groups.unflatten(0, (len(q), -1))
-            return (groups.transpose(1, 2) if self.over_time else groups).flatten(1, 2)
+        def within_groups(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+            few = self.over_time and not q.is_cuda
+            mixed = (_unfused if few else F.scaled_dot_product_attention)(queries, keys, values)
+            mixed = mixed.unflatten(0, (len(q), -1)).movedim(3, 1 if self.over_time else 2)
+            return mixed.reshape(len(q), -1, q.shape[2])
 
         if not self.has_cls:
-            return ungrouped(attend(grouped(q), grouped(k), grouped(v), self.heads))
+            return within_groups(grouped(q), grouped(k), grouped(v))
         # The gradient of a split is one copy. That of two slices is two fills, copies and a sum.
         (q_cls, q_own), (k_cls, k_own), (v_cls, v_own) = (
             x.split([1, x.shape[1] - 1], dim=1) for x in (q, k, v)
         )
-        own = attend(grouped(q_own), grouped(k_own, k_cls), grouped(v_own, v_cls), self.heads)
-        return torch.cat([attend(q_cls, k, v, self.heads), ungrouped(own)], dim=1)
+        own = within_groups(grouped(q_own), grouped(k_own, k_cls), grouped(v_own, v_cls))
+        return torch.cat([attend(q_cls, k, v, self.heads), own], dim=1)
+
+
+def _unfused(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """On a CPU, the fused kernel's cost for each group outweighs attention over a few frames."""
+    return (q @ k.mT).mul(q.shape[-1] ** -0.5).softmax(dim=-1) @ v
 
 
 class DividedBlock(nn.Module):

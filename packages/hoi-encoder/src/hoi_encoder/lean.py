@@ -63,13 +63,17 @@ class _LeanLinear(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         x, down, up, *weights = ctx.saved_tensors
-        dx = d_down = d_up = None
+        d_down = d_up = None
         with torch.autocast(x.device.type, enabled=False):
-            h, carry_back = torch.func.vjp(ctx.cheap, x)[:2]
-            if ctx.needs_input_grad[0]:
-                [dx] = carry_back((dy @ _merged(weights, down, up, dy.dtype)).to(h.dtype))
-            if down is not None:
-                d_down, d_up = _adapter_gradients(h.to(dy.dtype), dy, down, up)
+            dh = dy @ _merged(weights, down, up, dy.dtype) if ctx.needs_input_grad[0] else None
+            if ctx.cheap is F.silu and down is None:
+                # The widest tensors of a block: nothing needs its activation again, or a new one.
+                dx = torch.ops.aten.silu_backward.grad_input(dh, x, grad_input=dh)
+            else:
+                h, carry_back = torch.func.vjp(ctx.cheap, x)[:2]
+                dx = None if dh is None else carry_back(dh.to(h.dtype))[0]
+                if down is not None:
+                    d_down, d_up = _adapter_gradients(h.to(dy.dtype), dy, down, up)
         return dx, d_down, d_up, None, None, None, *[None] * len(weights)
 
 
