@@ -1,22 +1,17 @@
 """`hoi eval`: score a model on the evaluation suites."""
 
-import importlib
 import logging
 import re
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from hoi_cli import workspace
-from hoi_cli.options import Decoder, Device, Json
+from hoi_cli import models, workspace
+from hoi_cli.options import Decoder, Device, HdaDecoder, Json
 from hoi_cli.output import print_json, print_table
-
-if TYPE_CHECKING:
-    import torch
 
 log = logging.getLogger(__name__)
 
@@ -63,9 +58,7 @@ def evaluate(
     unseen_ids: Annotated[
         Path | None, typer.Option(help="ek-mir-unseen: your own list of narration ids.")
     ] = None,
-    hda_decoder: Annotated[
-        Path | None, typer.Option(help="A Helping Hands decoder file, for a LaViLa checkpoint.")
-    ] = None,
+    hda_decoder: HdaDecoder = None,
     batch_size: Annotated[int, typer.Option(min=1, help="Clips in one call to the model.")] = 8,
     cache: Annotated[bool, typer.Option(help="Keep embeddings, so that a rerun resumes.")] = True,
     decoder: Decoder = "pyav",
@@ -74,16 +67,18 @@ def evaluate(
 ) -> None:
     """Score a model, with intervals and baselines. Under torchrun, the ranks share the work."""
     from hoi_data import InputError
+    from hoi_data.devices import choose_device
     from hoi_eval.embedding import Embedder
     from hoi_eval.planning import plan
-    from hoi_eval.ranks import launched_group, rank_device
+    from hoi_eval.ranks import launched_group
     from hoi_eval.results import RESULTS_FILE, write_results
     from hoi_eval.suites.base import Options
 
     options = Options(
         frames=frames, verb_labels=verb_labels, template=template, unseen_ids=unseen_ids
     )
-    source, names, place = model or _newest_run(), suite or ["all"], rank_device(device)
+    source, names = models.source_or_newest_run(model), suite or ["all"]
+    choose_device(device)  # A wrong name fails now, before any data is read.
     if out and (out.is_file() or (out / RESULTS_FILE).exists()):
         raise InputError(f"{out}: holds a result already. Give another --out.")
     shared, own = _parse_data(data or [])
@@ -99,7 +94,7 @@ def evaluate(
         if generated:
             shared = _write_world(Path(stack.enter_context(TemporaryDirectory())))
         planned = plan(names, shared, own, options)
-        loaded = _load(source, hda_decoder, place)
+        loaded = models.load_any(source, hda_decoder, device)
         if out:
             out.mkdir(parents=True, exist_ok=True)  # A bad path fails now, not hours in.
         # The generated world is a temporary folder, so its embeddings would never be asked for.
@@ -119,14 +114,6 @@ def evaluate(
         )
     (print_json if json else _print_results)(record)
     log.info("Wrote %s. For tables and charts: hoi report %s", out / RESULTS_FILE, out)
-
-
-def _newest_run() -> str:
-    from hoi_data import InputError
-
-    if run := workspace.newest_run():
-        return str(run)
-    raise InputError(f"There is no run in {workspace.RUNS}/. Run hoi train, or give --model.")
 
 
 def _parse_data(values: list[str]) -> tuple[Path | None, dict[str, Path]]:
@@ -169,38 +156,6 @@ def _write_world(folder: Path) -> Path:
     from hoi_data import World, write_world
 
     return write_world(World(count=WORLD_CLIPS, split="test"), folder).parent
-
-
-def _load(source: str, hda_decoder: Path | None, device: "torch.device") -> Any:
-    import torch
-
-    if re.fullmatch(r"\w+(\.\w+)*:\w+", source) and not Path(source).exists():
-        model = _call_factory(*source.split(":"))
-    else:
-        import hoi_model
-
-        model = hoi_model.load(source, decoder=hda_decoder)
-    return model.to(device) if isinstance(model, torch.nn.Module) else model
-
-
-def _call_factory(module: str, name: str) -> Any:
-    from hoi_data import InputError
-
-    sys.path.insert(0, str(Path.cwd()))  # As `python -m` would, and a script does not.
-    try:
-        factory = getattr(importlib.import_module(module), name, None)
-    except ImportError as error:
-        raise InputError(
-            f"Cannot import {module} ({error}). Install it, or run hoi in its folder."
-        ) from None
-    if not callable(factory):
-        raise InputError(f"{module} has no function or class {name}. Name one that gives a model.")
-    try:
-        return factory()
-    except TypeError as error:
-        if error.__traceback__ and error.__traceback__.tb_next:
-            raise  # From inside the user's code, where the traceback helps.
-        raise InputError(f"{module}:{name} takes arguments. Name one that needs none.") from None
 
 
 def _print_results(record: dict[str, Any]) -> None:

@@ -18,8 +18,9 @@ from dehoi_build.selection import Selection
 from dehoi_build.settings import Settings
 from dehoi_build.testbed import Testbed
 from dehoi_build.tracking import Tracker
-from dehoi_build.workers import worker_device, worker_share
+from dehoi_build.workers import worker_share
 from hoi_data import InputError
+from hoi_data.devices import choose_device
 from hoi_data.files import StrPath
 from hoi_data.progress import track
 from hoi_data.video import check_decoder
@@ -47,7 +48,7 @@ def build(
     allows rebuilding finished clips whose input has changed.
     """
     check_decoder(decoder)
-    hardware, testbed = worker_device(device), Testbed(Path(out), selection, settings)
+    hardware, testbed = choose_device(device), Testbed(Path(out), selection, settings)
     if not selection.jobs:
         raise _nothing_built([reason for _, reason in selection.dropped])
     testbed.check(overwrite=overwrite)

@@ -2,8 +2,6 @@
 
 import os
 
-import torch
-
 from hoi_data import InputError
 
 
@@ -21,18 +19,6 @@ def worker_share() -> slice:
             "Submit a range without gaps, such as --array=0-7."
         )
     return slice(task * ranks + rank, None, tasks * ranks)
-
-
-def worker_device(name: str) -> torch.device:
-    """The device for `cpu`, `cuda`, `cuda:N` or `auto`. Local ranks take the GPUs in turn."""
-    gpus = torch.cuda.device_count()
-    if name == "cpu" or (name == "auto" and not gpus):
-        return torch.device("cpu")
-    if gpus and name in ("auto", "cuda"):
-        return torch.device("cuda", _number("LOCAL_RANK", 0) % gpus)
-    if name in [f"cuda:{index}" for index in range(gpus)]:
-        return torch.device(name)
-    raise InputError(f"There is no device {name!r}: this machine has {gpus} GPUs. Try auto or cpu.")
 
 
 def _number(variable: str, default: int) -> int:

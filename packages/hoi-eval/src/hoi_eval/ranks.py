@@ -6,10 +6,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any, TypeVar
 
-import torch
 import torch.distributed as dist
-
-from hoi_data import InputError
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -29,18 +26,6 @@ def launched_group() -> Iterator[int]:
         yield dist.get_rank()
     finally:
         dist.destroy_process_group()
-
-
-def rank_device(name: str) -> torch.device:
-    """The device for `cpu`, `cuda`, `cuda:N` or `auto`. A machine's ranks take its GPUs in turn."""
-    gpus = torch.cuda.device_count()
-    if name == "cpu" or (name == "auto" and not gpus):
-        return torch.device("cpu")
-    if gpus and name in ("auto", "cuda"):
-        return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)) % gpus)
-    if name in [f"cuda:{index}" for index in range(gpus)]:
-        return torch.device(name)
-    raise InputError(f"There is no device {name!r}: this machine has {gpus} GPUs. Try auto or cpu.")
 
 
 def map_across_ranks(work: Callable[[Sequence[T]], list[R]], items: Sequence[T]) -> list[R]:

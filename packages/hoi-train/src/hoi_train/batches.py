@@ -17,7 +17,7 @@ from hoi_data import InputError
 from hoi_data.training import Sample, Sampling, TrainingSet
 from hoi_data.training.base import Labels
 from hoi_data.training.parallel import START_METHOD, unchanged
-from hoi_model.objective import Batch
+from hoi_model.batch import Batch
 from hoi_model.spec import ModelSpec
 from hoi_train.ranks import Ranks, cores_per_rank
 from hoi_train.schema import Config

@@ -13,8 +13,9 @@ import torch
 from torch import Tensor
 from torch.profiler import record_function
 
+from hoi_model.batch import Batch
 from hoi_model.checkpoint import trainable_parameters
-from hoi_model.objective import SCORE, TERMS, Batch, Objective, Pass
+from hoi_model.objective import SCORE, TERMS, Objective, Pass
 from hoi_train.batches import DROPOUT, StepData
 from hoi_train.ranks import Ranks
 from hoi_train.schema import TrainOptions

@@ -12,7 +12,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from hoi_data import InputError
+from hoi_data.devices import choose_device
 from hoi_data.training.parallel import available_cores
 
 T = TypeVar("T")
@@ -30,11 +30,8 @@ class Ranks:
     @classmethod
     def join(cls, device: str) -> "Ranks":
         """Join the group that `torchrun` describes, if there is one."""
-        if device == "cuda" and not torch.cuda.is_available():
-            raise InputError("train.device is cuda, but torch finds no GPU. Use cpu or auto.")
-        chosen = torch.device("cpu")
-        if device != "cpu" and torch.cuda.is_available():
-            chosen = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        chosen = choose_device(device)
+        if chosen.type == "cuda":
             torch.cuda.set_device(chosen)
         if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized():
             # Counts and flags travel between hosts, so that no GPU has to stop for them.

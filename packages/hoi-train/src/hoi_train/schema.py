@@ -68,7 +68,6 @@ class TrainOptions:
         _at_least(0, "train", self, "keep_checkpoints", "validate_every_steps")
         _one_of("train.schedule", self.schedule, "constant", "cosine")
         _one_of("train.precision", self.precision, "auto", "bf16", "fp32")
-        _one_of("train.device", self.device, "auto", "cpu", "cuda")
 
 
 @dataclass

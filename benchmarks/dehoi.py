@@ -1,7 +1,5 @@
-"""The figures of docs/dehoi.md that take too long for a test: `measure.py quality|memory`."""
+"""The figures of docs/dehoi.md that take too long for a test: `quality` or `memory`."""
 
-import multiprocessing
-import re
 import sys
 import time
 from collections import defaultdict
@@ -11,6 +9,7 @@ from tempfile import TemporaryDirectory
 import cv2
 import numpy as np
 
+from benchmarks.harness import in_new_process, process_gigabytes
 from dehoi_build import Settings, build, select_clips
 from dehoi_build.inpainting.flow import FlowInpainter
 from dehoi_build.spool import Spool
@@ -64,18 +63,15 @@ def quality():
 def memory():
     """Peak resident memory of a whole build at 456 x 256, each in a new process. Linux only."""
     for count in (100, 1000):
-        with TemporaryDirectory() as folder, multiprocessing.get_context("spawn").Pool(1) as pool:
-            added, seconds = pool.apply(_build, [_write_clip(Path(folder), count)])
-        print(f"{count} frames: {added / 1024:.0f} MiB above idle, {seconds:.0f} s of CPU")
+        with TemporaryDirectory() as folder:
+            added, seconds = in_new_process(_build, _write_clip(Path(folder), count))
+        print(f"{count} frames: {added * 1e9 / 2**20:.0f} MiB above idle, {seconds:.0f} s of CPU")
 
 
 def _build(clip):
-    def kibibytes(field):
-        return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
-
-    idle, start = kibibytes("VmRSS"), time.process_time()
+    idle, start = process_gigabytes("VmRSS"), time.process_time()
     build(select_clips([clip]), clip.video.with_name("out"), Settings(inpainter="flow"))
-    return kibibytes("VmHWM") - idle, time.process_time() - start
+    return process_gigabytes("VmHWM") - idle, time.process_time() - start
 
 
 def _write_clip(folder, count):

@@ -1,0 +1,53 @@
+"""What the objective takes: clips with their boxes, labels and random draws."""
+
+from dataclasses import dataclass, fields
+
+import torch
+from torch import Tensor
+
+from hoi_hda.boxes import is_present
+
+
+@dataclass
+class Batch:
+    """B clips, ready for a training step."""
+
+    frames: Tensor
+    """uint8 [B, T, S, S, 3], already at the model's size."""
+    hand_boxes: Tensor
+    """[B, T, K, 4] corners as fractions of the frame; zeros if absent."""
+    object_boxes: Tensor
+    verbs: Tensor
+    """bool [B, V] over the verb dictionary."""
+    nouns: Tensor
+    """bool [B, N] over the noun dictionary."""
+    noun_targets: Tensor
+    """[B, M] dictionary rows that the noun loss matches; -1 if absent."""
+    noise: Tensor
+    """[B, tubes + 1] uniform draws. Each clip brings its own, so no split changes its mask."""
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    def __getitem__(self, clips: slice | list[int]) -> "Batch":
+        return Batch(*(tensor[clips] for tensor in self._tensors()))
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(*(tensor.to(device, non_blocking=True) for tensor in self._tensors()))
+
+    def pin_memory(self) -> "Batch":
+        return Batch(*(tensor.pin_memory() for tensor in self._tensors()))
+
+    def counts(self) -> Tensor:
+        """What losses average over: clips, hand boxes, object boxes, nouns, clips with a verb."""
+        counted = (
+            torch.ones_like(self.noise[:, 0]),
+            is_present(self.hand_boxes),
+            is_present(self.object_boxes),
+            self.noun_targets >= 0,
+            self.verbs.any(dim=1),
+        )
+        return torch.stack([items.sum(dtype=torch.float32) for items in counted])
+
+    def _tensors(self) -> list[Tensor]:
+        return [getattr(self, column.name) for column in fields(self)]
