@@ -89,3 +89,9 @@ def test_real_taxonomies(sample_data):
     assert (verbs[93], nouns[236], nouns[364]) == ("take", "hand", "person")
     assert len(set(nouns[:582])) == 582 and len(set(verbs[:118])) == 118
     assert read_taxonomy(sample_data / "ek100/EPIC_100_noun_classes.csv")[18] == "chopping board"
+
+
+def test_a_note_in_a_taxonomy_is_no_class(tmp_path):
+    (tmp_path / "verbs.csv").write_text("label,group\ncut,['cut']\nAdded later\nmix,['mix']\n")
+    with pytest.raises(InputError, match="line 3: has no group"):
+        read_taxonomy(tmp_path / "verbs.csv")

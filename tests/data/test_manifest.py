@@ -22,6 +22,8 @@ SAVED = {
     "title": "My clips\n\n" + CLEAN,
     "empty rows": CLEAN.replace("\nb", "\n,,,,,,,\n\nb") + ",,,\n",
     "headings": CLEAN.replace("id,video,text", "ID, Video ,TEXT"),
+    "other spaces": CLEAN.replace("open the", "open\xa0 the"),
+    "decomposed accents": CLEAN.replace("é", "e\u0301"),
     "backslashes": CLEAN.replace("/", "\\"),
     "python list": CLEAN.replace("jar|lid", "\"['jar', 'lid']\""),
 }

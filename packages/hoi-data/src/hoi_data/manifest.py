@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -60,12 +61,12 @@ def _clip(row: Row, folder: Path) -> Clip:
     return Clip(
         id=row.text("id"),
         video=video,
-        text=row.text("text"),
+        text=_words(row.text("text")),
         verbs=_labels(row, "verb"),
         nouns=_labels(row, "noun"),
         verb_class=row.integer("verb_class"),
         noun_class=row.integer("noun_class"),
-        group=row.text("group"),
+        group=_words(row.text("group")),
         start=start,
         end=end,
         fps=fps,
@@ -81,7 +82,13 @@ def _path(row: Row, column: str, folder: Path) -> Path | None:
 
 
 def _labels(row: Row, column: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(filter(None, [row.text(column), *row.items(f"{column}s")])))
+    labels = map(_words, [row.text(column), *row.items(f"{column}s")])
+    return tuple(dict.fromkeys(filter(None, labels)))
+
+
+def _words(text: str) -> str:
+    """Texts that look alike are one text, whatever spaces and accents they were typed with."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def _with_unique_ids(clips: list[Clip]) -> list[Clip]:

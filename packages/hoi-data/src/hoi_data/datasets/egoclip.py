@@ -72,7 +72,7 @@ def _parse(lines: list[str], names: list[str]) -> pa.Table:
             "time": table["narration_time"].cast(pa.float64()),
             "start": table["clip_start"].cast(pa.float64()),
             "end": table["clip_end"].cast(pa.float64()),
-            "text": table["clip_text"],
+            "text": pc.replace_substring(table["clip_text"], "\N{NO-BREAK SPACE}", " "),
             "verbs": _tags(table["tag_verb"]),
             "nouns": _tags(table["tag_noun"]),
         }

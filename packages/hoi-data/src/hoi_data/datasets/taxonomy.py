@@ -12,7 +12,10 @@ def read_taxonomy(path: Path) -> list[str]:
     """The text of each class, by id. Without an `id` column, the id is the row number from 0."""
     column = "label" if "label" in read_text(path)[:2000].lower().split("[")[0] else "key"
     labels = {}
-    for position, row in enumerate(read_rows(path, required=[column])):
+    rows = list(read_rows(path, required=[column]))
+    for position, row in enumerate(rows):
+        if rows[0].text("group") and not row.text("group"):  # It would shift the ids below it.
+            raise InputError(f"{row.where}: has no group. Add one, or delete it if it is no class.")
         number = row.integer("id")
         labels[position if number is None else number] = row.text(column)
     if not labels or sorted(labels) != list(range(len(labels))) or not all(labels.values()):
