@@ -1,6 +1,7 @@
 """The lean path for frozen layers, against the same blocks on plain peft."""
 
 import copy
+from dataclasses import replace
 
 import pytest
 import torch
@@ -99,3 +100,18 @@ def test_merged_adapters_are_not_counted_twice():
             layer.merge()
     pixels = torch.randn(1, 2, 3, 24, 24)
     assert_close(lean(pixels), plain(pixels))
+
+
+def test_blocks_share_their_compiled_graph():
+    encoder, graphs = TimeSformer(replace(pair()[0].config, depth=5)), []
+    add_lora(encoder)
+    torch.compiler.reset()
+
+    def record(graph, _):
+        graphs.append(graph)
+        return graph
+
+    for block in encoder.blocks:
+        block.compile(fullgraph=True, backend=record)
+    results(encoder)
+    assert len(graphs) == 2  # The first block's input needs no gradient.
