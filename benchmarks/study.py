@@ -3,7 +3,7 @@
     uv run python -m benchmarks.study --out runs/study
 
 Training clips have shortcuts: verbs go with certain objects and certain tables. Test clips have
-none. The world and the budget below were fixed before any two arms were compared.
+none. The world and the budget below were fixed before any two arms were compared: leave them.
 """
 
 import json
