@@ -30,7 +30,7 @@ def test_bare_eval_scores_the_newest_run_on_the_newest_testbed(hoi, world, monke
     Path("testbeds/built/testbed.json").write_text('{"format_version": 1, "synthetic": true}')
     Path("runs/trained/checkpoints").mkdir(parents=True)
     Path("runs/trained/checkpoints/step-0000001.safetensors").touch()
-    monkeypatch.setattr("hoi_model.load", lambda source, decoder: Arbitrary(source))
+    monkeypatch.setattr("hoi_cli.models.load", lambda source, *_: Arbitrary(source))
     run = hoi("eval", "--json")
     assert run.stderr.startswith("Scoring runs/trained on testbeds/built (synthetic")
     assert json.loads(run.stdout)["model"]["fingerprint"] == "runs/trained"

@@ -24,7 +24,12 @@ def config(*overrides):
 
 def trainer(*overrides):
     settings = config(*overrides)
-    return Trainer(settings, open_data(settings.data), Ranks.join(settings.train.device))
+    made = Trainer(settings, open_data(settings.data), Ranks.join(settings.train.device))
+    # New start and end tokens are zero, and their norm then magnifies float32's rounding 100-fold:
+    # merely reordering a batch moves their gradient by 2e-5. Trained ones are like any other token.
+    tokens = made.model.text.token_embed.weight.data
+    tokens[-2:] = tokens[:2]
+    return made
 
 
 def gradients(*overrides):
