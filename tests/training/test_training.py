@@ -121,3 +121,10 @@ def test_boxes_are_shifted_and_dropped_as_in_table_5():
     assert 224 * moved[..., :2].norm(dim=-1).mean() == pytest.approx(14, rel=0.03)
     torch.testing.assert_close(moved[..., :2], moved[..., 2:])
     assert perturb_boxes(boxes, 0, 0.5, rng).any(-1).float().mean() == pytest.approx(0.5, abs=0.03)
+
+
+def test_a_run_that_failed_before_its_first_step_can_start_again(manifest, tmp_path):
+    data = changed(manifest, tmp_path, lambda _: {"video": tmp_path / "gone.mp4"})
+    with pytest.raises(InputError, match="could not be read"):
+        train(small.config(data), tmp_path / "run")
+    assert train(small.config(f"data.path={manifest}"), tmp_path / "run").finished

@@ -54,6 +54,9 @@ def main() -> None:
         logger.handlers, logger.propagate = [_StderrHandler()], False
     try:
         app(prog_name="hoi")
+    except (FileExistsError, NotADirectoryError) as error:
+        print(f"Error: {error.filename}: a file is in the way. Choose a folder.", file=sys.stderr)
+        sys.exit(1)
     except (ValueError, OSError) as error:
         from hoi_data import InputError  # Imports torch, so not before it is needed.
 

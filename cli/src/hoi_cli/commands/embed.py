@@ -32,6 +32,7 @@ def embed(
     from hoi_data.files import atomic
     from hoi_data.progress import track
     from hoi_data.sources import find_clips
+    from hoi_data.video import check_decoder
     from hoi_model.prediction import embed_parts
 
     write = {".npz": _write_npz, ".parquet": _write_parquet}.get(out.suffix)
@@ -39,6 +40,7 @@ def embed(
         raise InputError(f"{out}: is of no known format. Name it *.npz or *.parquet.")
     if out.exists() and not overwrite:
         raise InputError(f"{out}: already exists. Choose another name, or add --overwrite.")
+    check_decoder(decoder)
     clips = find_clips([data], fps=fps)
     loaded = models.load(models.source_or_newest_run(model), hda_decoder, device)
 

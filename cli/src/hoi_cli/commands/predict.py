@@ -67,8 +67,10 @@ def predict(
     from hoi_data.files import write_json
     from hoi_data.progress import track
     from hoi_data.sources import find_clips
+    from hoi_data.video import check_decoder
     from hoi_model.prediction import decoder_of
 
+    check_decoder(decoder)
     clips, source = find_clips(videos, fps=fps), models.source_or_newest_run(model)
     if cues and (len(clips) > 1 or not explain):
         raise InputError("--cues is for --explain on one video. For several, use a manifest.")

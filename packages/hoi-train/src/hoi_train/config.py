@@ -125,7 +125,9 @@ def _set(config: DictConfig, key: str, value: Any, where: object) -> None:
     try:
         OmegaConf.update(config, key, value)
     except OmegaConfBaseException as error:
-        raise InputError(f"{where}: {key} cannot be {value!r} ({_first_line(error)}).") from None
+        hint = " To try several values, add --sweep." * (where == "override" and "," in str(value))
+        reason = _first_line(error)
+        raise InputError(f"{where}: {key} cannot be {value!r} ({reason}).{hint}") from None
 
 
 def _first_line(error: Exception) -> str:

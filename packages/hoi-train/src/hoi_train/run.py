@@ -49,9 +49,7 @@ class Run:
         if resume and self.record.exists():
             if self.is_started():
                 self._check_changes(config)
-        elif any(
-            path.exists() for path in (self.record, self.config, self.metrics, self.checkpoints)
-        ):
+        elif self._holds_work():
             advice = "Add --resume to continue it, or choose" if self.record.exists() else "Choose"
             raise InputError(f"{self.folder}: already holds a run. {advice} another folder.")
 
@@ -103,6 +101,12 @@ class Run:
                 f"{path}: is missing or damaged. Restore it, or move "
                 f"{self._file('step', step).name} away to resume from the checkpoint before."
             ) from None
+
+    def _holds_work(self) -> bool:
+        """A run of ours that failed before its first step does not, and may simply start again."""
+        if self.is_started() and self.metrics.exists() and not self.metrics.stat().st_size:
+            return self.checkpoints.exists()
+        return any(p.exists() for p in (self.record, self.config, self.metrics, self.checkpoints))
 
     def _file(self, kind: str, step: int) -> Path:
         return self.checkpoints / f"{kind}-{step:07d}.safetensors"

@@ -40,11 +40,6 @@ def verb_classes(root: Path) -> list[str]:
     return _class_keys(find_file(root, "EPIC_100_verb_classes.csv"))
 
 
-def noun_classes(root: Path) -> list[str]:
-    """The key of each noun class, by id."""
-    return _class_keys(find_file(root, "EPIC_100_noun_classes.csv"))
-
-
 def noun_phrase(noun: str) -> str:
     """A noun in speaking order: `liquid:washing:up` is "washing up liquid"."""
     head, *modifiers = noun.split(":")
