@@ -1,4 +1,6 @@
+import ctypes
 import json
+import platform
 import random
 
 import numpy as np
@@ -138,3 +140,14 @@ def test_written_video_keeps_size_rate_and_colour(tmp_path, size, crf, tolerance
     video = open_video(tmp_path / "a.mp4")
     assert (video.frame_count, video.fps, video.size) == (3, 12.5, size[::-1])
     assert np.abs(video.read(range(3)).numpy().astype(int) - frames).max() <= tolerance
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it sets what malloc returns")
+def test_written_video_does_not_depend_on_stale_memory(tmp_path):
+    texture = np.random.default_rng(0).integers(256, size=(45, 130, 3), dtype=np.uint8)
+    scene, files = texture.repeat(4, axis=0).repeat(4, axis=1), set()
+    for filler in (1, 85, 200, 0):  # 0 switches it off again.
+        ctypes.CDLL(None).mallopt(-6, filler)  # M_PERTURB
+        write_video(tmp_path / "a.mp4", (scene[:, x : x + 456] for x in range(0, 24, 3)), fps=10)
+        files.add((tmp_path / "a.mp4").read_bytes())
+    assert len(files) == 1

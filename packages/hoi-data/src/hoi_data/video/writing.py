@@ -26,7 +26,9 @@ def write_video(
     height, width = first.shape[:2]
     with atomic(Path(path)) as partial, av.open(str(partial.absolute()), "w") as container:
         rate = Fraction(fps).limit_denominator(1001)
-        stream = container.add_stream("libx264" if crf else "libx264rgb", rate, {"crf": str(crf)})
+        # Otherwise x264's output can depend on stale memory, and a rebuild gives other pixels.
+        options = {"crf": str(crf), "x264-params": "cpu-independent=1"}
+        stream = container.add_stream("libx264" if crf else "libx264rgb", rate, options)
         assert isinstance(stream, av.VideoStream)
         stream.width, stream.height, stream.codec_context.thread_count = width, height, 1
         if crf:
