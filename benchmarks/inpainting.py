@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.flop_counter import FlopCounterMode, sdpa_flop_count
+from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.harness import Figure, Setup
 from dehoi_build.clip import wanted_frames
@@ -25,6 +25,7 @@ from dehoi_build.inpainting.propainter.schedule import Chunk, Schedule, Window
 from dehoi_build.inpainting.propainter.tiles import find_tiles
 from dehoi_build.inpainting.propainter.weights import empty_networks
 from hoi_data.datasets import ek100
+from hoi_train.throughput import CPU_ATTENTION
 
 VARIANTS = 2
 TARGETS = {"All frames": 62, "Evaluated frames": 45}
@@ -33,12 +34,9 @@ HOLE_SHARES = (0.16, 0.02, 1)
 
 def count_flops(function: Callable[..., object], *arguments: Any) -> int:
     """Torch's count of products and convolutions, with the two kinds that it would miss."""
-    missed = {
+    missed = CPU_ATTENTION | {
         torch.ops.torchvision.deform_conv2d: (
             lambda _, weight, *args, out_shape: 2 * math.prod(out_shape) * math.prod(weight[1:])
-        ),
-        torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: (
-            lambda query, key, value, *args, **kwargs: sdpa_flop_count(query, key, value)
         ),
     }
     with FlopCounterMode(display=False, custom_mapping=missed) as counter:

@@ -127,3 +127,8 @@ def test_a_mask_stands_in_for_a_box(tmp_path):
 def test_bad_cues_name_the_frame(tmp_path, entry, message):
     with pytest.raises(InputError, match=message):
         cues(tmp_path, entry)
+
+
+def test_the_synthetic_mark_survives_a_spreadsheet(tmp_path):
+    clips = read(tmp_path, "video,synthetic\na.mp4,true\nb.mp4,TRUE\nc.mp4,FALSE\nd.mp4,\n")
+    assert [clip.synthetic for clip in clips] == [True, True, False, False]

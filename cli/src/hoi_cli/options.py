@@ -35,6 +35,6 @@ Workers = Annotated[
 
 
 def worker_count(workers: int | None) -> int:
-    from hoi_data.training.parallel import available_cores
+    from hoi_data.devices import available_cores
 
     return workers or available_cores()

@@ -18,6 +18,13 @@ def new_folder(parent: Path, label: str) -> Path:
     return next(path for path in paths if not path.exists())
 
 
+def check_empty(folder: Path) -> None:
+    from hoi_data import InputError
+
+    if folder.is_file() or (folder.exists() and any(folder.iterdir())):
+        raise InputError(f"{folder}: is not empty. Choose another folder.")
+
+
 def newest(parent: Path, marker: str) -> Path | None:
     """The folder in `parent` that most recently wrote a file matching the pattern `marker`."""
     files = list(parent.glob(f"*/{marker}"))

@@ -31,14 +31,13 @@ def demo(
     """Train a tiny model on the generated world, and test it on each cue alone."""
     import hoi_model
     from hoi_cli.pictures import LEGEND, save_strips
-    from hoi_data import InputError, World, write_world
+    from hoi_data import World, write_world
     from hoi_data.world import VERBS
     from hoi_eval import evaluate
     from hoi_train import load_config, train
 
     out = out or workspace.new_folder(workspace.RUNS, "demo")
-    if out.is_file() or (out.exists() and any(out.iterdir())):
-        raise InputError(f"{out}: is not empty. Choose another folder.")
+    workspace.check_empty(out)
     log.info(f"Training tiny on the generated world (synthetic), in {out}.")
     if not train(load_config("tiny"), out).finished:
         raise typer.Exit(128 + signal.SIGTERM)

@@ -78,8 +78,8 @@ def predict(
     texts = candidate_texts(text, noun, verb, clips, source)
     if not texts and (segments or explain or not boxes):
         raise InputError("There is nothing to rank. Give --text, or --noun to rank verbs for it.")
-    if out and (out.is_file() or (out.exists() and any(out.iterdir()))):
-        raise InputError(f"{out}: is not empty. Choose another folder.")
+    if out:
+        workspace.check_empty(out)
     writes = bool(out or boxes or segments or explain)
     predictor = Predictor(
         model=(loaded := models.load(source, hda_decoder, device)),

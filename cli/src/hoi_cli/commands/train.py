@@ -91,9 +91,9 @@ def _compose(source: str | None, overrides: list[str], resumed: Path | None) -> 
 
     if resumed and (run := Run(resumed)).is_started():
         stored = load_config(run.config, overrides)
-        if source in (None, stored.name):
+        if source is None or source == stored.name:
             return stored
-        config = load_config(source or run.config, overrides)
+        config = load_config(source, overrides)
         config.data.path = config.data.path or stored.data.path
         return config
     if source is None:

@@ -112,12 +112,11 @@ class Testbed:
     def _summary(self, records: dict[str, Record], *, complete: bool) -> Record:
         reasons = {clip.id: reason for clip, reason in self.selection.dropped}
         reasons |= {key: record["reason"] for key, record in records.items() if "reason" in record}
-        marks = [str(job.clip.extra.get("synthetic")).lower() for job in self.selection.jobs]
         return {
             "format_version": FORMAT_VERSION,
             "version": version("dehoi-build"),
             "complete": complete,
-            "synthetic": "true" in marks,
+            "synthetic": any(job.clip.synthetic for job in self.selection.jobs),
             "inpainter": self.settings.inpainter,
             "settings": self._settings(),
             "clips": len(records.keys() - reasons.keys()),

@@ -43,6 +43,11 @@ class Clip:
         """The main noun, or an empty string."""
         return self.nouns[0] if self.nouns else ""
 
+    @property
+    def synthetic(self) -> bool:
+        """Whether it comes from the generated world. A spreadsheet saves the mark as `TRUE`."""
+        return str(self.extra.get("synthetic")).strip().lower() == "true"
+
     def open(self, *, decoder: str = "pyav") -> Video:
         """The whole video that the clip is part of."""
         return open_video(self.video, fps=self.fps, decoder=decoder)

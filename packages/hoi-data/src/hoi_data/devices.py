@@ -1,6 +1,7 @@
-"""What `--device` means, for training, building and evaluating alike."""
+"""The device and the cores to use, for training, building and evaluating alike."""
 
 import os
+import sys
 
 import torch
 
@@ -17,3 +18,8 @@ def choose_device(name: str) -> torch.device:
     if name in [f"cuda:{index}" for index in range(gpus)]:
         return torch.device(name)
     raise InputError(f"There is no device {name!r}: this machine has {gpus} GPUs. Try auto or cpu.")
+
+
+def available_cores() -> int:
+    """Those that this process may use, which under Slurm are fewer than the node's."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

@@ -1,6 +1,5 @@
 """Running a model over clips and texts: each distinct one once, in batches, through the cache."""
 
-import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from hoi_data import InputError
+from hoi_data.devices import available_cores
 from hoi_data.progress import track
 from hoi_data.video import check_decoder
 from hoi_eval.cache import EmbeddingCache
@@ -132,7 +132,7 @@ def _read_ahead(shots: list[Shot], decoder: str, depth: int) -> Iterator[Tensor 
             return str(error)
 
     pending: deque[Future[Tensor | str]] = deque()
-    with ThreadPoolExecutor(min(MAX_READERS, os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(min(MAX_READERS, available_cores())) as pool:
         for shot in shots:
             pending.append(pool.submit(read, shot))
             if len(pending) > depth:

@@ -96,7 +96,7 @@ class HDADecoder(nn.Module):
     def scores(self, states: Tensor, boxes: Tensor) -> Tensor | None:
         """float32 [B, T, Q] logits that each of the [B, T, Q, 4] boxes would be matched.
 
-        The head only watches: no gradient leaves it, so the rest trains as it would without.
+        The head only watches: its inputs are detached, so no gradient reaches the rest.
         """
         if self.score_head is None:
             return None

@@ -12,8 +12,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from hoi_data.devices import choose_device
-from hoi_data.training.parallel import available_cores
+from hoi_data.devices import available_cores, choose_device
 
 T = TypeVar("T")
 

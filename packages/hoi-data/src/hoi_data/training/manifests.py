@@ -29,7 +29,7 @@ class ManifestSet(VideoSet):
         super().__init__(pa.table([texts, verb_ids, noun_ids, groups], schema=LABELS), verbs, nouns)
         self.clips = clips
         self.video_ids = _numbered((clip.video, clip.fps) for clip in clips)
-        self.synthetic = all(clip.extra.get("synthetic") == "true" for clip in clips)
+        self.synthetic = all(clip.synthetic for clip in clips)
 
     def name(self, index: int) -> str:
         return self.clips[index].origin or self.clips[index].id

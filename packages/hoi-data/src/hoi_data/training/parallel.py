@@ -1,6 +1,5 @@
 """Independent jobs on several cores."""
 
-import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -28,11 +27,6 @@ class _Jobs(Dataset[Any]):
             return self.work(self.jobs[index])
         except (InputError, OSError) as error:
             return error  # Raised here, it would reach the user wrapped in a traceback.
-
-
-def available_cores() -> int:
-    """Those that this process may use, which under Slurm are fewer than the node's."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def unchanged(item: R) -> R:

@@ -1,8 +1,6 @@
 """Any manifest: each clip against all its distinct texts."""
 
-from collections.abc import Iterable
-
-from hoi_data import Clip, read_manifest
+from hoi_data import read_manifest
 from hoi_eval.choices import Question, accuracy, ask, examples, require_some
 from hoi_eval.embedding import Embedder
 from hoi_eval.scores import SuiteResult, summarise
@@ -43,12 +41,7 @@ class Clips(Suite):
             protocol={
                 "frames": frames,
                 "candidates": len(self.texts),
-                "synthetic": is_synthetic(self.clips),
+                "synthetic": any(clip.synthetic for clip in self.clips),
             },
             examples=examples(outcomes),
         )
-
-
-def is_synthetic(clips: Iterable[Clip]) -> bool:
-    """Whether any clip comes from the generated world."""
-    return any(str(clip.extra.get("synthetic")).strip().lower() == "true" for clip in clips)

@@ -14,7 +14,6 @@ from hoi_eval.embedding import Embedder
 from hoi_eval.scores import Score, SuiteResult, summarise
 from hoi_eval.shots import Span
 from hoi_eval.suites.base import PAPER_FRAMES, Suite
-from hoi_eval.suites.clips import is_synthetic
 
 TESTBED_FORMAT = 1
 RECORD = "testbed.json"
@@ -127,7 +126,7 @@ class Dehoi(Suite):
         return [self.options.sentence(each.replace("-", " "), noun_phrase(noun)) for each in verbs]
 
     def _protocol(self) -> dict[str, Any]:
-        generated = is_synthetic(self.clips["original"].values())
+        generated = any(clip.synthetic for clip in self.clips["original"].values())
         return {
             "frames": self.frames,
             "candidates": len(self.keys),
