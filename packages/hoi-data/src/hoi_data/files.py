@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -63,20 +64,26 @@ def check_format_version(record: Any, supported: int, path: Path) -> None:
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a hidden path to write to, which becomes `path` only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{uuid.uuid4().hex[:12]}{path.suffix}")
+    # In a folder of its own, since writers such as safetensors put scratch files beside it.
+    scratch = path.with_name(f".partial-{uuid.uuid4().hex[:12]}")
+    scratch.mkdir()
+    partial = scratch / f".partial{path.suffix}"
     try:
         yield partial
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def remove_partials(folder: Path) -> None:
     """Delete what `atomic` left in `folder` when its process was killed."""
     for partial in folder.glob(".partial-*"):
-        partial.unlink(missing_ok=True)
+        if partial.is_dir():
+            shutil.rmtree(partial, ignore_errors=True)
+        else:
+            partial.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:
