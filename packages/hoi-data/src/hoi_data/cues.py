@@ -38,6 +38,8 @@ class Cues:
 
     size: tuple[float, float]
     frames: tuple[Cue, ...]
+    labelled_by: str | None = None
+    """Who made them, if the file says. A detector writes `model:NAME`."""
 
     def boxes(
         self, frames: Sequence[int], *, max_gap: int, hands: int, objects: int
@@ -85,20 +87,26 @@ def read_cues(path: StrPath) -> Cues:
         cue = _cue(entry, path, position)
         if cues.setdefault(cue.frame, cue) != cue:
             raise InputError(f"{path}, frame {cue.frame}: has two entries. Merge them.")
-    return Cues(size=tuple(record["size"]), frames=tuple(cues[frame] for frame in sorted(cues)))
+    return Cues(
+        size=tuple(record["size"]),
+        frames=tuple(cues[frame] for frame in sorted(cues)),
+        labelled_by=str(record["labelled_by"]) if record.get("labelled_by") else None,
+    )
 
 
 def write_cues(path: StrPath, cues: Cues) -> None:
+    """Write a cue file. Numbers and boxes may be NumPy's or torch's."""
     path = Path(path)
     entries = [
         {
             key: relative_path(value, path.parent) if isinstance(value, Path) else value
             for key, value in vars(cue).items()
-            if value not in (None, ())
+            if key == "frame" or isinstance(value, Path) or (value is not None and len(value))
         }
         for cue in cues.frames
     ]
-    write_json(path, {"size": cues.size, "frames": entries}, indent=None)
+    maker = {"labelled_by": cues.labelled_by} if cues.labelled_by else {}
+    write_json(path, {"size": cues.size, **maker, "frames": entries}, indent=None)
 
 
 def _cue(entry: Any, path: Path, position: int) -> Cue:

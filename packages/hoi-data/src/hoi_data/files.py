@@ -1,11 +1,10 @@
 """Reading text and JSON with clear errors, and writing files atomically."""
 
+import errno
 import hashlib
 import json
 import os
 import re
-import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,16 +12,22 @@ from typing import Any
 
 from hoi_data.errors import InputError
 from hoi_data.limits import MAX_TEXT_FILE_BYTES
+from hoi_data.scratch import PARTIAL, scratch_folder
+from hoi_data.scratch import is_empty as is_empty
+from hoi_data.scratch import locked as locked
+from hoi_data.scratch import remove_partials as remove_partials
 
 StrPath = str | os.PathLike[str]
 
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 def read_text(path: Path) -> str:
-    """The text of a UTF-8 file, with or without a byte-order mark."""
+    """The text of a UTF-8 file, with or without a byte-order mark. Line ends stay as they are."""
     try:
         if path.stat().st_size > MAX_TEXT_FILE_BYTES:
             raise InputError(f"{path}: is over {MAX_TEXT_FILE_BYTES >> 30} GiB. Split it.")
-        text = path.read_text(encoding="utf-8-sig")
+        text = path.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path}: is not UTF-8 text. Save it again as UTF-8.") from None
     except OSError as error:
@@ -65,25 +70,30 @@ def atomic(path: Path) -> Iterator[Path]:
     """Yield a hidden path to write to, which becomes `path` only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     # In a folder of its own, since writers such as safetensors put scratch files beside it.
-    scratch = path.with_name(f".partial-{uuid.uuid4().hex[:12]}")
-    scratch.mkdir()
-    partial = scratch / f".partial{path.suffix}"
-    try:
+    with naming(path), scratch_folder(path.parent) as scratch:
+        partial = scratch / f".partial{path.suffix}"
         yield partial
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
 
 
-def remove_partials(folder: Path) -> None:
-    """Delete what `atomic` left in `folder` when its process was killed."""
-    for partial in folder.glob(".partial-*"):
-        if partial.is_dir():
-            shutil.rmtree(partial, ignore_errors=True)
-        else:
-            partial.unlink(missing_ok=True)
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Make a full disk, or a fault in a hidden scratch file, an `OSError` that names `path`."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        code, name = getattr(error, "errno", None), str(getattr(error, "filename", None) or "")
+        if name and PARTIAL not in name:
+            raise
+        # Writers in Rust and C++ give the system's reason only as text.
+        full = next((c for c in NO_ROOM if c == code or os.strerror(c) in str(error)), None)
+        if code := full or (name and isinstance(error, OSError) and code):
+            raise OSError(code, os.strerror(abs(code)), str(path)) from error
+        raise
 
 
 def write_text(path: Path, text: str) -> None:
@@ -92,7 +102,15 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, value: Any, *, indent: int | None = 2) -> None:
-    write_text(path, json.dumps(value, indent=indent, ensure_ascii=False, allow_nan=False) + "\n")
+    text = json.dumps(value, indent=indent, ensure_ascii=False, allow_nan=False, default=plain)
+    write_text(path, text + "\n")
+
+
+def plain(value: Any) -> Any:
+    """A NumPy or torch number or array as Python's own."""
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"A {type(value).__name__} cannot be written as JSON.")
+    return value.tolist()
 
 
 def relative_path(path: Path, folder: Path) -> str:

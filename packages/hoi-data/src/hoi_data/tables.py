@@ -5,19 +5,22 @@ import csv
 import io
 import math
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Number
 from pathlib import Path
 from typing import Any, TypeVar
 
 from hoi_data.errors import InputError
-from hoi_data.files import parse_json, read_text
+from hoi_data.files import StrPath, parse_json, read_text, write_text
 from hoi_data.limits import MAX_CLIP_SECONDS
 
 T = TypeVar("T")
 
 DELIMITERS = ",\t;|"
 MAX_TITLE_LINES = 20
+FORMULA = re.compile(r"'*(?!-\d+\.?\d*(e[-+]?\d+)?\Z)[-=+@\s]")
+"""How a formula starts, or space that might hide one. Apostrophes count, to be kept as typed."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,38 @@ def read_rows(path: Path, required: Collection[str]) -> Iterator[Row]:
     return _delimited_rows(text, path, required)
 
 
+def write_table(
+    path: StrPath, records: Iterable[Mapping[str, Any]], columns: Sequence[str] | None = None
+) -> None:
+    """Write a CSV file, or TSV if the suffix says so. `None` and absent keys are empty cells.
+
+    `columns` are by default all the records' keys, in the order met. Text that a spreadsheet
+    would run as a formula gets an apostrophe in front, which `read_rows` takes off again.
+    """
+    path, records = Path(path), list(records)
+    if columns is None:
+        columns = list(dict.fromkeys(key for record in records for key in record))
+    delimiter = "\t" if path.suffix.lower() == ".tsv" else ","
+    lines = []
+    for row in [columns, *([record.get(column) for column in columns] for record in records)]:
+        # Only with its own line end does the writer quote both kinds of line break.
+        line = io.StringIO()
+        csv.writer(line, delimiter=delimiter).writerow(map(_cell, row))
+        lines.append(line.getvalue().removesuffix("\r\n") + "\n")
+    write_text(path, "".join(lines))
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, Number):
+        return str(value)
+    text = "" if value is None else str(value.tolist() if hasattr(value, "tolist") else value)
+    return f"'{text}" if FORMULA.match(text) else text
+
+
+def _unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
+
+
 def column_name(heading: str) -> str:
     return re.sub(r"[\s-]+", "_", heading.strip().lower())
 
@@ -81,7 +116,7 @@ def find_header(
     for index, line in enumerate(lines[:MAX_TITLE_LINES]):
         for delimiter in DELIMITERS:
             cells = next(csv.reader([line[:65536]], delimiter=delimiter, skipinitialspace=True), [])
-            names = [column_name(cell) for cell in cells]
+            names = [column_name(_unguarded(cell)) for cell in cells]
             if set(required) <= set(names):
                 found.append((index, delimiter, names))
     if not found:
@@ -97,7 +132,7 @@ def find_header(
 
 
 def _delimited_rows(text: str, path: Path, required: Collection[str]) -> Iterator[Row]:
-    lines = io.StringIO(text).readlines()
+    lines = io.StringIO(text, newline="").readlines()
     header, delimiter, names = find_header(lines, path, required)
     reader = csv.reader(lines[header + 1 :], delimiter=delimiter, skipinitialspace=True)
     while True:
@@ -110,7 +145,7 @@ def _delimited_rows(text: str, path: Path, required: Collection[str]) -> Iterato
         if cells is None:
             return
         # An unclosed quotation mark would swallow the rows below it without a word.
-        if any("\n" in cell for cell in cells):
+        if any("\n" in cell or "\r" in cell for cell in cells):
             _check_quotes(lines[first - 1 : header + reader.line_num + 1], delimiter, where)
         if any(cell.strip() for cell in cells[len(names) :]):
             raise InputError(
@@ -118,7 +153,8 @@ def _delimited_rows(text: str, path: Path, required: Collection[str]) -> Iterato
                 f"Put quotation marks around any cell that contains {delimiter!r}."
             )
         if any(cell.strip() for cell in cells) and list(map(column_name, cells)) != names:
-            yield Row(where, {name: cell for name, cell in zip(names, cells, strict=False) if name})
+            pairs = zip(names, cells, strict=False)
+            yield Row(where, {name: _unguarded(cell) for name, cell in pairs if name})
 
 
 def _check_quotes(record: list[str], delimiter: str, where: str) -> None:
@@ -129,7 +165,7 @@ def _check_quotes(record: list[str], delimiter: str, where: str) -> None:
 
 
 def _json_rows(text: str, path: Path, required: Collection[str]) -> Iterator[Row]:
-    for number, line in enumerate(text.split("\n"), start=1):
+    for number, line in enumerate(io.StringIO(text, newline=None), start=1):
         if not line.strip():
             continue
         where = f"{path}, line {number}"

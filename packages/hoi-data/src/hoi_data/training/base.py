@@ -102,6 +102,10 @@ class TrainingSet(ABC):
     def check_sampling(self, sampling: Sampling) -> None:  # noqa: B027
         """Raise if no clip at all could be loaded this way."""
 
+    def has_boxes(self, index: int, sampling: Sampling) -> bool:
+        """Whether any sampled frame of a clip has a box. Subclasses tell without decoding."""
+        return any(boxes.any() for boxes in self.load(index, sampling)[1:])
+
     def labels(self, index: int) -> Labels:
         return Labels(*(column[index].as_py() for column in self._columns))
 

@@ -1,6 +1,7 @@
 """`hoi check`: find what training would skip, before it starts."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -15,6 +16,9 @@ from hoi_data.training.prepared import PreparedSet
 from hoi_data.training.videos import VideoSet
 
 CLIPS_PER_JOB = 1024
+CLIPS_SAMPLED = 32
+FEW_BOXES = 0.5
+"""With boxes on a smaller share of its clips, a run is mostly not the method."""
 
 
 @dataclass
@@ -96,6 +100,27 @@ def _check_clips(
             frames_with_object=with_object,
         )
     return report
+
+
+def box_advice(data: TrainingSet, sampling: Sampling) -> str | None:
+    """What to tell the user if few clips have boxes, judged by an even sample. Decodes nothing."""
+    found = []
+    for index in np.linspace(0, len(data) - 1, min(len(data), CLIPS_SAMPLED), dtype=int).tolist():
+        with suppress(InputError):  # Bad clips are reported by whoever loads them.
+            found.append(data.has_boxes(index, sampling))
+    return _advice(sum(found), len(found), exact=len(data) <= CLIPS_SAMPLED)
+
+
+def _advice(with_boxes: int, clips: int, *, exact: bool = True) -> str | None:
+    if with_boxes >= FEW_BOXES * clips:
+        return None
+    counted = f"{clips:,} {'' if exact else 'sampled '}clip{'s' * (clips > 1)}"
+    share = f"Only {with_boxes:,} of" if with_boxes else "None of"
+    return (
+        f"{share} {counted} {'have' if with_boxes > 1 else 'has'} hand or object boxes. Without "
+        "them a clip gets no hand-object masking and no box loss. "
+        "Find boxes with `hoi detect DATA --out DIR`, then use DIR/clips.csv."
+    )
 
 
 def _frames_with_box(boxes: Tensor | np.ndarray) -> int:

@@ -30,6 +30,9 @@ class WorldSet(TrainingSet):
             self._drawn[index, sampling] = sample
         return sample
 
+    def has_boxes(self, index: int, sampling: Sampling) -> bool:
+        return True
+
     def _draw(self, index: int, sampling: Sampling) -> Sample:
         drawn = self.world[index].render(segment_middles(0, self.world.frames, sampling.frames))
         hands = torch.zeros(sampling.frames, sampling.hands, 4)

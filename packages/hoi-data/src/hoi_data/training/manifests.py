@@ -48,6 +48,9 @@ class ManifestSet(VideoSet):
         indices = video.sample(sampling.frames, clip.start, clip.end)
         return Plan.of(indices, read_cues(clip.cues) if clip.cues else None, sampling)
 
+    def has_boxes(self, index: int, sampling: Sampling) -> bool:
+        return self.clips[index].cues is not None and super().has_boxes(index, sampling)
+
     def verify(self, index: int, video: Video) -> None:
         if (path := self.clips[index].cues) is None:
             return

@@ -74,11 +74,19 @@ class PreparedSet(TrainingSet):
                 f"--size {sampling.size} --resize {sampling.resize}."
             )
 
-    def load(self, index: int, sampling: Sampling) -> Sample:
+    def has_boxes(self, index: int, sampling: Sampling) -> bool:
+        _, batch, row = self._find(index)
+        return any(any(batch[name][row].as_py()) for name in ("hand_boxes", "object_boxes"))
+
+    def _find(self, index: int) -> tuple[int, pa.RecordBatch, int]:
+        """A clip's shard, its batch in that, and its row in the batch."""
         shard, row = (self.table[name][index].as_py() for name in ("shard", "row"))
         if shard not in self._shards:
             self._shards[shard] = open_arrow(shard_path(self.folder, shard))
-        batch, row = self._shards[shard].get_batch(row // ROWS_PER_BATCH), row % ROWS_PER_BATCH
+        return shard, self._shards[shard].get_batch(row // ROWS_PER_BATCH), row % ROWS_PER_BATCH
+
+    def load(self, index: int, sampling: Sampling) -> Sample:
+        shard, batch, row = self._find(index)
         images: list[Any] = [
             cv2.imdecode(np.frombuffer(image.as_buffer(), np.uint8), cv2.IMREAD_COLOR_RGB)
             for image in batch["frames"][row].values

@@ -47,6 +47,10 @@ class VideoSet(TrainingSet):
     def verify(self, index: int, video: Video) -> None:
         """Raise for faults that loading the clip would not meet."""
 
+    def has_boxes(self, index: int, sampling: Sampling) -> bool:
+        plan = self.plan(index, self.open(index, sampling), sampling)
+        return bool(plan.hand_boxes.any() or plan.object_boxes.any())
+
     def by_video(self) -> list[np.ndarray]:
         """The indices of each video's clips."""
         return Groups(self.video_ids).all()
