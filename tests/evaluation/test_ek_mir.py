@@ -132,6 +132,7 @@ def test_unseen_pairs_are_the_default_split_and_are_called_not_comparable(small)
     "text",
     [
         "P01_11_0\nP01_11_4",
+        "One narration_id a line\nnarration_id\nP01_11_0\nP01_11_4",
         '\ufeff"P01_11_4"\r\n\r\n P01_11_0 ;\r\n',
         "My split\nNarration ID;note\nP01_11_0;a\n;\nP01_11_4;b\n",
     ],

@@ -3,12 +3,16 @@
 import errno
 import hashlib
 import json
+import logging
+import math
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from charset_normalizer import from_bytes
 
 from hoi_data.errors import InputError
 from hoi_data.limits import MAX_TEXT_FILE_BYTES
@@ -19,28 +23,42 @@ from hoi_data.scratch import remove_partials as remove_partials
 
 StrPath = str | os.PathLike[str]
 
+log = logging.getLogger(__name__)
+
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+"""What Excel writes as CSV UTF-8, as Unicode text and as plain CSV."""
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-def read_text(path: Path) -> str:
-    """The text of a UTF-8 file, with or without a byte-order mark. Line ends stay as they are."""
+def read_bytes(path: Path, count: int = -1) -> bytes:
+    """A file of at most the size that a text file may have, or its first `count` bytes."""
     try:
         if path.stat().st_size > MAX_TEXT_FILE_BYTES:
             raise InputError(f"{path}: is over {MAX_TEXT_FILE_BYTES >> 30} GiB. Split it.")
-        text = path.read_bytes().decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: is not UTF-8 text. Save it again as UTF-8.") from None
+        with path.open("rb") as file:
+            return file.read(count)
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
-    if "\0" in text:
-        raise InputError(f"{path}: is not UTF-8 text. Save it again as UTF-8.")
-    return text
 
 
-def parse_json(text: str, where: object) -> Any:
-    """Parse JSON; `where` starts the message if it is not valid."""
+def read_text(path: Path) -> str:
+    """The text of a file in one of `ENCODINGS`. Line ends stay as they are."""
+    # Valid Unicode is never a coincidence, so it is taken however odd its text looks.
+    readings = from_bytes(read_bytes(path), cp_isolation=ENCODINGS, threshold=math.inf)
+    best = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
+    if best is None or "\0" in str(best) or (best.encoding == "cp1252" and best.chaos > 0.5):
+        raise InputError(f"{path}: is not UTF-8, UTF-16 or cp1252 text. Save it again as UTF-8.")
+    if best.encoding == "cp1252":
+        log.warning(f"{path}: is read as Western European text (cp1252). If not, save it as UTF-8.")
+    return str(best)
+
+
+def parse_json(text: str | bytes, where: object) -> Any:
+    """Parse JSON; `where` starts the message if it is not valid. `NaN` is null, as pandas means."""
     try:
-        return json.loads(text)
+        return json.loads(text, parse_constant=lambda name: None if name == "NaN" else float(name))
+    except UnicodeDecodeError:
+        raise InputError(f"{where}: is not UTF-8 text. Save it again as UTF-8.") from None
     except ValueError as error:
         raise InputError(f"{where}: is not valid JSON ({error}). Correct it there.") from None
     except RecursionError:
@@ -50,7 +68,7 @@ def parse_json(text: str, where: object) -> Any:
 
 
 def read_json(path: Path) -> Any:
-    return parse_json(read_text(path), path)
+    return parse_json(read_bytes(path), path)
 
 
 def check_format_version(record: Any, supported: int, path: Path) -> None:

@@ -1,8 +1,7 @@
-"""The clip manifest: CSV, TSV or JSON Lines, one clip a row."""
+"""The clip manifest: CSV, TSV, Excel or JSON Lines, one clip a row."""
 
-import csv
-import io
 import json
+import logging
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
@@ -12,21 +11,31 @@ from typing import Any
 
 from hoi_data.clips import Clip
 from hoi_data.errors import InputError
-from hoi_data.files import StrPath, relative_path, write_text
-from hoi_data.tables import Row, read_rows
+from hoi_data.files import StrPath, plain, relative_path, write_text
+from hoi_data.tables import JSON_LINES, Row, read_rows, write_table
+from hoi_data.time_columns import check_decimal_marks, looks_like_time, meaning, read_edge
+
+log = logging.getLogger(__name__)
 
 COLUMNS = (
     *("id", "video", "text", "verb", "noun", "verbs", "nouns", "verb_class", "noun_class"),
     *("group", "start", "end", "cues"),
+)
+MAYBE_MISSING = frozenset(
+    ["nan", "NaN", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL", "None"]
 )
 
 
 def read_manifest(path: StrPath) -> list[Clip]:
     """The clips of a manifest. Videos and cue files are not opened."""
     path = Path(path)
-    clips = [_clip(row, path.parent) for row in read_rows(path, required=["video"])]
+    rows = list(read_rows(path, required=["video"]))
+    clips = [_clip(row, path.parent) for row in rows]
     if not clips:
         raise InputError(f"{path}: has no clips. Add a row for each below the header.")
+    check_decimal_marks(rows)
+    for doubt in _doubts(clips):
+        log.warning(doubt)
     return _with_unique_ids(clips)
 
 
@@ -34,24 +43,44 @@ def write_manifest(path: StrPath, clips: Iterable[Clip]) -> None:
     """Write clips with paths relative to `path`, in the form that its suffix names."""
     path = Path(path)
     records = [_record(clip, path.parent) for clip in clips]
-    text = io.StringIO()
-    if path.suffix.lower() == ".jsonl":
-        text.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+    if path.suffix.lower() in JSON_LINES:
+        lines = (json.dumps(record, ensure_ascii=False, default=plain) for record in records)
+        write_text(path, "".join(f"{line}\n" for line in lines))
     else:
         used = dict.fromkeys(["id", "video", *(key for record in records for key in record)])
         columns = [c for c in COLUMNS if c in used] + [c for c in used if c not in COLUMNS]
-        delimiter = "\t" if path.suffix.lower() == ".tsv" else ","
-        writer = csv.DictWriter(text, columns, delimiter=delimiter, lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(records)
-    write_text(path, text.getvalue())
+        write_table(path, records, columns)
+
+
+def _doubts(clips: list[Clip]) -> list[str]:
+    """What was read as it stands but may be meant otherwise, once for each column."""
+    doubts: dict[str, str] = {}
+    for clip in clips:
+        for column, value in clip.extra.items():
+            if column in doubts:
+                continue
+            could_matter = clip.start is None or clip.end is None or meaning(column)
+            if could_matter and looks_like_time(column, value):
+                doubts[column] = (
+                    f"{clip.origin}: the column {column} looks like a time, but is not read as "
+                    "one. If it says where clips lie, give that as start and end, in seconds."
+                )
+        for column, words in (("text", [clip.text]), ("verb", clip.verbs), ("noun", clip.nouns)):
+            for word in MAYBE_MISSING.intersection(words):
+                doubts.setdefault(
+                    column,
+                    f"{clip.origin}: the {column} {word!r} is read as a word. "
+                    "If it stands for none, empty such cells.",
+                )
+    return list(doubts.values())
 
 
 def _clip(row: Row, folder: Path) -> Clip:
     video = _path(row, "video", folder)
     if video is None:
         raise InputError(f"{row.where}: video is empty. Name a video file or a folder of frames.")
-    start, end = row.seconds("start"), row.seconds("end")
+    (start, starts), (end, ends) = read_edge(row, "start"), read_edge(row, "end")
+    read = {*COLUMNS, *starts, *ends}
     if end is not None and end <= (start or 0):
         raise InputError(f"{row.where}: ends at {end:g} s, not after its start. Correct the times.")
     # Only a folder needs a rate. For a file, a column of this name is the user's own.
@@ -71,7 +100,7 @@ def _clip(row: Row, folder: Path) -> Clip:
         end=end,
         fps=fps,
         cues=_path(row, "cues", folder),
-        extra={key: value for key, value in row.cells.items() if key not in COLUMNS},
+        extra={key: value for key, value in row.cells.items() if key not in read},
         origin=row.where,
     )
 
@@ -124,4 +153,6 @@ def _record(clip: Clip, folder: Path) -> dict[str, Any]:
         **clip.extra,
         **({"fps": clip.fps} if clip.fps else {}),
     }
-    return {key: value for key, value in record.items() if value not in (None, "")}
+    record = {key: value for key, value in record.items() if value not in (None, "")}
+    # An empty start keeps an extra such as start_time from being read in its place.
+    return record | {edge[0]: record.get(edge[0]) for edge in map(meaning, record) if edge}

@@ -9,7 +9,7 @@ from hoi_data.errors import InputError
 from hoi_data.images import IMAGE_SUFFIXES
 from hoi_data.manifest import read_manifest
 
-MANIFEST_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".txt")
+MANIFEST_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
 VIDEO_SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".gif"),
     *(".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".wmv", ".flv", ".3gp", ".ogv"),

@@ -4,20 +4,21 @@ from collections import Counter
 from pathlib import Path
 
 from hoi_data.errors import InputError
-from hoi_data.files import read_text
 from hoi_data.tables import read_rows
 
 
 def read_taxonomy(path: Path) -> list[str]:
     """The text of each class, by id. Without an `id` column, the id is the row number from 0."""
-    column = "label" if "label" in read_text(path)[:2000].lower().split("[")[0] else "key"
-    labels = {}
-    rows = list(read_rows(path, required=[column]))
+    rows = list(read_rows(path, required=[("label", "key")]))
+    column = "key" if rows and "label" not in rows[0].cells else "label"
+    labels: dict[int, str] = {}
     for position, row in enumerate(rows):
         if rows[0].text("group") and not row.text("group"):  # It would shift the ids below it.
             raise InputError(f"{row.where}: has no group. Add one, or delete it if it is no class.")
         number = row.integer("id")
-        labels[position if number is None else number] = row.text(column)
+        if (number := position if number is None else number) in labels:
+            raise InputError(f"{row.where}: repeats the id {number}. Give each class its own.")
+        labels[number] = row.text(column)
     if not labels or sorted(labels) != list(range(len(labels))) or not all(labels.values()):
         raise InputError(f"{path}: needs a {column} for every id from 0 up. Fill the gaps.")
     heads = {number: label.split("_(")[0] for number, label in labels.items()}

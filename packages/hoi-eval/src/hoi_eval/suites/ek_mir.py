@@ -9,7 +9,7 @@ import numpy as np
 from hoi_data import Clip, InputError
 from hoi_data.datasets import ek100
 from hoi_data.files import read_text
-from hoi_data.tables import column_name, read_rows
+from hoi_data.tables import NoHeaderError, read_rows
 from hoi_eval.choices import require_some
 from hoi_eval.embedding import Embedder
 from hoi_eval.ranking import ranking_examples, ranking_scores
@@ -139,13 +139,12 @@ def read_training_pairs(path: Path) -> set[tuple[int, int]]:
 
 def read_ids(path: Path, clips: Sequence[Clip]) -> set[str]:
     """A table with a narration_id column, or one id a line."""
-    text = read_text(path)
-    if "narration_id" in column_name(text):
+    try:
         listed = [
             (row.where, row.text("narration_id")) for row in read_rows(path, ["narration_id"])
         ]
-    else:
-        lines = enumerate(text.splitlines(), start=1)
+    except NoHeaderError:
+        lines = enumerate(read_text(path).splitlines(), start=1)
         listed = [(f"{path}, line {n}", line.strip(' \t",;')) for n, line in lines]
     known = {clip.id for clip in clips}
     for where, name in listed:
