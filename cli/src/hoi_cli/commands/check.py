@@ -31,7 +31,8 @@ def check(
     )
     counts, problems = report.counts, list(report.problems.values())
     if json:
-        print_json({**counts, "problems": [asdict(problem) for problem in problems]})
+        listed = [asdict(problem) for problem in problems]
+        print_json({**counts, "advice": report.advice, "problems": listed})
     else:
         good = counts["clips"] - counts["bad_clips"]
         totals = {"clips": good, "frames": counts["frames"]}
@@ -45,6 +46,8 @@ def check(
                 if name.startswith(f"{kind}_with")
             ],
         )
+        if report.advice:
+            print(report.advice)
         if counts["malformed_lines"]:
             print(f"{counts['malformed_lines']:,} malformed lines are left out.")
         for problem in problems[:PROBLEMS_SHOWN]:

@@ -13,7 +13,7 @@ SKIPS_SHOWN = 5
 
 def prepare(
     data: Annotated[Path, typer.Argument(help="A manifest or EgoClip's folder.")],
-    out: Annotated[Path, typer.Option(help="The folder to write, or to continue.")],
+    out: Annotated[Path, typer.Option(help="The folder to write, continue or update.")],
     frames: Annotated[int, typer.Option(help="Frames a clip, as model.frames.")] = 4,
     size: Annotated[int, typer.Option(help="Pixels a side, at least the model's.")] = 224,
     resize: Annotated[

@@ -1,24 +1,30 @@
 """Cue files: where the hands and objects are, on some frames of a video."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import lru_cache
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
+from hoi_data.box_units import check_units
 from hoi_data.errors import InputError
 from hoi_data.files import StrPath, read_json, relative_path, write_json
 from hoi_data.images import read_mask
 from hoi_data.tables import column_name
+from hoi_data.versions import file_version
 
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom, in pixels."""
 
 KEYS = ("frame", "hands", "objects", "hand_mask", "object_mask")
+FRAME = attrgetter("frame")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +47,16 @@ class Cues:
     labelled_by: str | None = None
     """Who made them, if the file says. A detector writes `model:NAME`."""
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "frames", tuple(sorted(self.frames, key=FRAME)))
+
+    def nearest(self, frame: int, max_gap: int) -> Cue | None:
+        """The entry nearest to `frame` within `max_gap` frames. Of two, the earlier."""
+        after = bisect_left(self.frames, frame, key=FRAME)
+        around = self.frames[max(after - 1, 0) : after + 1]
+        cue = min(around, key=lambda cue: abs(cue.frame - frame), default=None)
+        return cue if cue and abs(cue.frame - frame) <= max_gap else None
+
     def boxes(
         self, frames: Sequence[int], *, max_gap: int, hands: int, objects: int
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -52,8 +68,7 @@ class Cues:
         hand_boxes = np.zeros((len(frames), hands, 4), np.float32)
         object_boxes = np.zeros((len(frames), objects, 4), np.float32)
         for t, frame in enumerate(frames):
-            cue = min(self.frames, key=lambda cue: abs(cue.frame - frame), default=None)
-            if cue and abs(cue.frame - frame) <= max_gap:
+            if cue := self.nearest(frame, max_gap):
                 self._fill(hand_boxes[t], cue.hands, cue.hand_mask)
                 self._fill(object_boxes[t], cue.objects, cue.object_mask)
         return hand_boxes, object_boxes
@@ -74,8 +89,23 @@ def bounding_box(mask: np.ndarray) -> Box:
 
 
 def read_cues(path: StrPath) -> Cues:
-    """Read and check a cue file. Its masks are not opened."""
-    path = Path(path)
+    """Read and check a cue file. Its masks are not opened. The last few files are remembered."""
+    found = _remembered(Path(path), file_version(Path(path)))
+    if isinstance(found, str):
+        raise InputError(found)
+    return found
+
+
+@lru_cache(maxsize=8)
+def _remembered(path: Path, _version: object) -> Cues | str:
+    """A fault is remembered too, since finding it costs as much."""
+    try:
+        return _parse(path)
+    except InputError as error:
+        return str(error)
+
+
+def _parse(path: Path) -> Cues:
     record = _fields(read_json(path), str(path))
     size, entries = record.get("size"), record.get("frames")
     if not (_are_numbers(size, 2) and min(record["size"]) > 0):
@@ -87,9 +117,12 @@ def read_cues(path: StrPath) -> Cues:
         cue = _cue(entry, path, position)
         if cues.setdefault(cue.frame, cue) != cue:
             raise InputError(f"{path}, frame {cue.frame}: has two entries. Merge them.")
+    for kind in ("hands", "objects"):
+        boxes = [(cue.frame, *box) for cue in cues.values() for box in getattr(cue, kind)]
+        check_units(np.reshape(boxes, (-1, 5)), record["size"], path, kind)
     return Cues(
         size=tuple(record["size"]),
-        frames=tuple(cues[frame] for frame in sorted(cues)),
+        frames=tuple(cues.values()),
         labelled_by=str(record["labelled_by"]) if record.get("labelled_by") else None,
     )
 
@@ -118,7 +151,7 @@ def _cue(entry: Any, path: Path, position: int) -> Cue:
     where = f"{path}, frame {int(frame)}"
     for key in entry.keys() - set(KEYS):
         # Keys of the user's own are welcome, but a slip such as "hand" would lose the boxes.
-        if (meant := get_close_matches(key, KEYS, 1, 0.85)) and meant[0] not in entry:
+        if (meant := _resembled(key)) and meant[0] not in entry:
             raise InputError(f"{where}: has the unknown key {key!r}. Did you mean {meant[0]!r}?")
     return Cue(
         frame=int(frame),
@@ -127,6 +160,11 @@ def _cue(entry: Any, path: Path, position: int) -> Cue:
         hand_mask=_mask(entry.get("hand_mask"), path, where),
         object_mask=_mask(entry.get("object_mask"), path, where),
     )
+
+
+@lru_cache(maxsize=256)
+def _resembled(key: str) -> list[str]:
+    return get_close_matches(key, KEYS, 1, 0.85)
 
 
 def _fields(value: Any, where: str) -> Any:

@@ -34,6 +34,12 @@ class Report:
     counts: Counter[str] = field(default_factory=Counter)
     problems: dict[str, Problem] = field(default_factory=dict)
 
+    @property
+    def advice(self) -> str | None:
+        """What to tell the user if few of the good clips have boxes."""
+        good = self.counts["clips"] - self.counts["bad_clips"]
+        return _advice(self.counts["clips_with_boxes"], good)
+
     def add_problem(self, problem: Problem) -> None:
         known = self.problems.setdefault(problem.message, problem)
         if known is not problem:
@@ -78,9 +84,12 @@ def _check_clips(
     for index in clips.tolist():
         try:
             if isinstance(data, VideoSet):
-                video = video or data.open(index, sampling)
+                if video is None:
+                    video = data.open(index, sampling)
+                    faults = data.verify(clips, video)
                 indices, hands, objects = data.plan(index, video, sampling)
-                data.verify(index, video)
+                if index in faults:
+                    raise InputError(faults[index])
                 decode = decode_all or index in (clips[0], clips[-1])
                 (video.read if decode else video.check)(indices)
             else:

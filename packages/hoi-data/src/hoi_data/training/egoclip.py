@@ -16,6 +16,7 @@ from hoi_data.datasets.taxonomy import read_taxonomy
 from hoi_data.errors import InputError
 from hoi_data.training.base import Sampling
 from hoi_data.training.videos import Plan, VideoSet
+from hoi_data.versions import media_stamp
 from hoi_data.video import Video, open_video
 
 log = logging.getLogger(__name__)
@@ -80,7 +81,7 @@ class EgoClipSet(VideoSet):
         labels = table.select(["text", "verbs", "nouns"]).append_column("group", groups)
         super().__init__(labels, verbs, nouns)
         self.videos = ego4d.find_video_folder(files.root, set(self.uids))
-        self.boxes = files.boxes
+        self.boxes, self.path = files.boxes, files.table
 
     def name(self, index: int) -> str:
         return f"{self._uid(index)} at {self.starts[index]:.3f} s"
@@ -95,6 +96,11 @@ class EgoClipSet(VideoSet):
         # The boxes' frames are counted at Ego4D's rate, which a user's copy may not have kept.
         scale = (video.fps or ego4d.FPS) / ego4d.FPS
         return plan._replace(indices=[round(frame * scale) for frame in plan.indices])
+
+    def sources(self, clips: np.ndarray) -> list[object]:
+        uid = self._uid(clips[0])
+        files = uid, media_stamp(ego4d.video_path(self.videos, uid)), media_stamp(self.boxes / uid)
+        return [(*files, float(self.starts[index]), float(self.ends[index])) for index in clips]
 
     def _uid(self, index: int) -> str:
         return str(self.uids[self.video_ids[index]])

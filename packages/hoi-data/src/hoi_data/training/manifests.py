@@ -1,18 +1,26 @@
 """The clips of a manifest, for training."""
 
-from collections.abc import Hashable, Iterable, Sequence
+import hashlib
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from hoi_data.clips import Clip
-from hoi_data.cues import read_cues
+from hoi_data.cues import Cues, read_cues
 from hoi_data.datasets.taxonomy import read_taxonomy, spoken
 from hoi_data.errors import InputError
-from hoi_data.training.base import LABELS, Sampling
+from hoi_data.training.base import LABELS, Groups, Sampling
 from hoi_data.training.videos import Plan, VideoSet
+from hoi_data.versions import content_stamp, file_version, media_stamp
 from hoi_data.video import Video
+
+MAX_ENTRIES_KEPT = 500_000
+"""Of cue files, in each process: about 400 MB."""
 
 
 class ManifestSet(VideoSet):
@@ -29,6 +37,9 @@ class ManifestSet(VideoSet):
         super().__init__(pa.table([texts, verb_ids, noun_ids, groups], schema=LABELS), verbs, nouns)
         self.clips = clips
         self.video_ids = _numbered((clip.video, clip.fps) for clip in clips)
+        self._sharing = Groups(_numbered((clip.video, clip.fps, clip.cues) for clip in clips))
+        self._sampled: dict[Hashable, Cues] = {}
+        self._entries = 0
         self.synthetic = all(clip.synthetic for clip in clips)
 
     def name(self, index: int) -> str:
@@ -46,23 +57,72 @@ class ManifestSet(VideoSet):
         if not clip.text:
             raise InputError("text is empty. Training needs a narration for each clip.")
         indices = video.sample(sampling.frames, clip.start, clip.end)
-        return Plan.of(indices, read_cues(clip.cues) if clip.cues else None, sampling)
+        cues = self._cues(index, clip.cues, video, sampling) if clip.cues else None
+        return Plan.of(indices, cues, sampling)
+
+    def _cues(self, index: int, path: Path, video: Video, sampling: Sampling) -> Cues:
+        """The entries that this clip samples, with those of others of its video and cue file.
+
+        Training visits clips in any order, and the whole files of many long videos would not
+        fit in memory. These few entries do, so each file is parsed once.
+        """
+        sharing = self._sharing.containing(index)
+        if len(sharing) == 1:
+            return read_cues(path)
+        key = (sharing[0], sampling, file_version(path), video.frame_count, video.fps)
+        if key not in self._sampled:
+            cues, frames = read_cues(path), set()
+            for other in (self.clips[other] for other in sharing):
+                with suppress(InputError):  # That clip's own load reports it.
+                    frames.update(video.sample(sampling.frames, other.start, other.end))
+            near = {cues.nearest(frame, sampling.max_cue_gap) for frame in frames}
+            if self._entries > MAX_ENTRIES_KEPT:
+                self._sampled, self._entries = {}, 0
+            self._entries += len(near)
+            self._sampled[key] = replace(cues, frames=tuple(filter(None, near)))
+        return self._sampled[key]
 
     def has_boxes(self, index: int, sampling: Sampling) -> bool:
         return self.clips[index].cues is not None and super().has_boxes(index, sampling)
 
-    def verify(self, index: int, video: Video) -> None:
-        if (path := self.clips[index].cues) is None:
-            return
-        for cue in read_cues(path).frames:
-            if cue.frame >= video.frame_count:
-                raise InputError(
-                    f"{path}: names frame {cue.frame}, but the video has {video.frame_count}. "
-                    "Count frames from 0."
-                )
-            for mask in filter(None, (cue.hand_mask, cue.object_mask)):
-                if not mask.is_file():
-                    raise InputError(f"{path}, frame {cue.frame}: {mask} is missing. Restore it.")
+    def verify(self, clips: np.ndarray, video: Video) -> dict[int, str]:
+        fault = cache(lambda path: _cue_fault(path, video))
+        paths = {index: self.clips[index].cues for index in clips.tolist()}
+        return {index: fault(path) for index, path in paths.items() if path and fault(path)}
+
+    def sources(self, clips: np.ndarray) -> list[object]:
+        own = [self.clips[index] for index in clips]
+        video, cues = media_stamp(own[0].video), cache(_cue_stamp)
+        return [(video, c.fps, c.start, c.end, bool(c.text), c.cues and cues(c.cues)) for c in own]
+
+
+def _masks(cues: Cues) -> Iterator[tuple[int, Path]]:
+    for cue in cues.frames:
+        yield from ((cue.frame, mask) for mask in (cue.hand_mask, cue.object_mask) if mask)
+
+
+def _cue_fault(path: Path, video: Video) -> str:
+    try:
+        cues = read_cues(path)
+    except InputError as error:
+        return str(error)
+    if cues.frames and (last := cues.frames[-1].frame) >= video.frame_count:
+        return (
+            f"{path}: names frame {last}, but the video has {video.frame_count}. "
+            "Count frames from 0."
+        )
+    for frame, mask in _masks(cues):
+        if not mask.is_file():
+            return f"{path}, frame {frame}: {mask} is missing. Restore it."
+    return ""
+
+
+def _cue_stamp(path: Path) -> str:
+    digest = hashlib.sha1(content_stamp(path).encode())
+    with suppress(InputError):
+        for _, mask in _masks(read_cues(path)):
+            digest.update(content_stamp(mask).encode())
+    return digest.hexdigest()
 
 
 def _dictionary(

@@ -27,4 +27,6 @@ def open_training_set(
         return EgoClipSet(EgoClipFiles.find(path, verbs=verbs, nouns=nouns))
     if path.name.lower() == "egoclip.csv":
         return EgoClipSet(EgoClipFiles.find(path.parent, table=path, verbs=verbs, nouns=nouns))
-    return ManifestSet(read_manifest(path), verbs, nouns)
+    data = ManifestSet(read_manifest(path), verbs, nouns)
+    data.path = path
+    return data

@@ -31,6 +31,10 @@ def shard_path(folder: Path, shard: int) -> Path:
     return folder / f"shard-{shard:05d}.arrow"
 
 
+def shard_paths(folder: Path) -> list[Path]:
+    return sorted(folder.glob("shard-*.arrow"))
+
+
 def open_arrow(path: Path) -> pa.ipc.RecordBatchFileReader:
     try:
         # Reading from the mapping, not the file, frees its descriptor: there can be many shards.
@@ -56,6 +60,7 @@ class PreparedSet(TrainingSet):
         super().__init__(open_arrow(folder / INDEX).read_all(), record["verbs"], record["nouns"])
         self.folder, self.synthetic = folder, record["synthetic"]
         self.stored = Sampling(**record["sampling"])
+        self._written = {path: path.stat().st_mtime_ns for path in shard_paths(folder)}
         self._shards: dict[int, pa.ipc.RecordBatchFileReader] = {}
 
     def name(self, index: int) -> str:
@@ -82,7 +87,11 @@ class PreparedSet(TrainingSet):
         """A clip's shard, its batch in that, and its row in the batch."""
         shard, row = (self.table[name][index].as_py() for name in ("shard", "row"))
         if shard not in self._shards:
-            self._shards[shard] = open_arrow(shard_path(self.folder, shard))
+            reader = open_arrow(path := shard_path(self.folder, shard))
+            # Its rows may have moved since the labels were read.
+            if path.stat().st_mtime_ns != self._written.get(path):
+                raise InputError(f"{self.folder}: was prepared again while in use. Start again.")
+            self._shards[shard] = reader
         return shard, self._shards[shard].get_batch(row // ROWS_PER_BATCH), row % ROWS_PER_BATCH
 
     def load(self, index: int, sampling: Sampling) -> Sample:

@@ -1,6 +1,7 @@
 """Training sets that decode their clips from video."""
 
 from abc import abstractmethod
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +38,8 @@ class Plan(NamedTuple):
 class VideoSet(TrainingSet):
     video_ids: np.ndarray
     """For each clip, a number that it shares with the other clips of its video."""
+    path: Path | None = None
+    """The manifest or folder that it was opened from."""
 
     @abstractmethod
     def open(self, index: int, sampling: Sampling) -> Video: ...
@@ -44,8 +47,13 @@ class VideoSet(TrainingSet):
     @abstractmethod
     def plan(self, index: int, video: Video, sampling: Sampling) -> Plan: ...
 
-    def verify(self, index: int, video: Video) -> None:
-        """Raise for faults that loading the clip would not meet."""
+    @abstractmethod
+    def sources(self, clips: np.ndarray) -> list[object]:
+        """For each of one video's clips, a value whose `repr` changes if its sample would."""
+
+    def verify(self, clips: np.ndarray, video: Video) -> dict[int, str]:
+        """The faults of one video's clips that loading them would not meet."""
+        return {}
 
     def has_boxes(self, index: int, sampling: Sampling) -> bool:
         plan = self.plan(index, self.open(index, sampling), sampling)

@@ -1,0 +1,171 @@
+"""One shard of prepared data: decoding its clips, or copying those that have not changed."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import pyarrow as pa
+import torch
+
+from hoi_data.errors import InputError
+from hoi_data.files import atomic
+from hoi_data.resize import resize_to_bytes
+from hoi_data.training.base import Sampling
+from hoi_data.training.prepared import ROWS_PER_BATCH, SHARD, open_arrow
+from hoi_data.training.videos import Plan, VideoSet
+from hoi_data.video import Video
+
+Record = dict[str, Any]
+
+JPEG = (
+    *(cv2.IMWRITE_JPEG_QUALITY, 95),
+    *(cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444),
+)
+
+
+@dataclass(frozen=True)
+class Shard:
+    """A shard file, with what its last, empty batch says of it."""
+
+    path: Path
+    clips: list[int]
+    keys: list[int]
+    """For each row, a digest of all that it was made from. The first release wrote none."""
+    skipped: list[str]
+
+    @classmethod
+    def read(cls, path: Path) -> "Shard | None":
+        """None if it is missing or damaged."""
+        try:
+            reader = open_arrow(path)
+            _, notes = reader.get_batch_with_custom_metadata(reader.num_record_batches - 1)
+            keys, skipped = json.loads(notes.get(b"keys", "[]")), json.loads(notes[b"skipped"])
+            return cls(path, reader.read_all()["clip"].to_pylist(), keys, skipped)
+        except (ValueError, OSError):
+            return None
+
+
+class StoredRows:
+    """The rows of some shards, by key. In NumPy buffers, which forked workers share."""
+
+    def __init__(self, paths: Iterable[Path]) -> None:
+        self.paths = list(paths)
+        places = [np.empty((0, 3), np.int64)]
+        for number, shard in enumerate(map(Shard.read, self.paths)):
+            if shard and shard.keys:
+                places.append(np.array([(key, number, row) for row, key in enumerate(shard.keys)]))
+        unsorted = np.concatenate(places)
+        self.keys, self.files, self.rows = unsorted[unsorted[:, 0].argsort()].T.copy()
+
+    def get(self, key: int) -> Record | None:
+        at = self.keys.searchsorted(key)
+        if at == len(self.keys) or self.keys[at] != key:
+            return None
+        batch, row = divmod(int(self.rows[at]), ROWS_PER_BATCH)
+        return dict(
+            open_arrow(self.paths[self.files[at]]).get_batch(batch)[row:][:1].to_pylist()[0]
+        )
+
+
+@dataclass(frozen=True)
+class ShardWriter:
+    data: VideoSet
+    sampling: Sampling
+    lossless: bool
+    stored: StoredRows
+
+    def update(self, videos: list[np.ndarray], current: Path, target: Path) -> bool:
+        """Write these videos' clips to `target`, unless `current` has them as they are now."""
+        keys = {
+            index: int.from_bytes(hashlib.sha1(repr(source).encode()).digest()[:8], signed=True)
+            for clips in videos
+            for index, source in zip(clips.tolist(), self.data.sources(clips), strict=True)
+        }
+        if (shard := Shard.read(current)) and self._is_whole(shard, keys, videos):
+            return False
+        skipped: list[str] = []
+        written: list[int] = []
+        rows = chain.from_iterable(self._rows(clips, keys, skipped) for clips in videos)
+        with atomic(target) as file, pa.ipc.new_file(str(file), SHARD) as writer:
+            while batch := list(islice(rows, ROWS_PER_BATCH)):
+                writer.write_batch(pa.RecordBatch.from_pylist(batch, SHARD))
+                written += [keys[row["clip"]] for row in batch]
+            # In a last, empty batch, so that the rows and their notes are written together.
+            notes = {"skipped": json.dumps(skipped), "keys": json.dumps(written)}
+            writer.write_batch(pa.RecordBatch.from_pylist([], SHARD), custom_metadata=notes)
+        return True
+
+    def _is_whole(self, shard: Shard, keys: dict[int, int], videos: list[np.ndarray]) -> bool:
+        """Whether its rows are up to date, and the clips that it lacks still fail as they did."""
+        if [keys.get(index) for index in shard.clips] != shard.keys:
+            return False
+        if len(shard.clips) + len(shard.skipped) != len(keys):
+            return False
+        lacking = keys.keys() - set(shard.clips)
+        skipped: list[str] = []
+        for clips in videos:
+            if any(self._decoded([i for i in clips.tolist() if i in lacking], skipped)):
+                return False
+        return skipped == shard.skipped
+
+    def _rows(self, clips: np.ndarray, keys: dict[int, int], skipped: list[str]) -> list[Record]:
+        """The rows for the clips of one video."""
+        found = {index: self.stored.get(keys[index]) for index in clips.tolist()}
+        copied = [row | {"clip": index} for index, row in found.items() if row]
+        decoded = self._decoded([index for index, row in found.items() if not row], skipped)
+        return sorted([*copied, *decoded], key=lambda row: row["clip"])
+
+    def _decoded(self, clips: list[int], skipped: list[str]) -> Iterator[Record]:
+        data, sampling = self.data, self.sampling
+        plans: dict[int, Plan] = {}
+        video = None
+        for index in clips:
+            try:
+                video = video or data.open(index, sampling)
+                plan = data.plan(index, video, sampling)
+                video.check(plan.indices)
+                plans[index] = plan
+            except InputError as error:
+                skipped.append(f"{data.name(index)}: {error}")
+        if video is None:
+            return
+        images = _Images(video, sampling, self.lossless)
+        # If this one pass meets damage, each clip beyond it tries again alone.
+        with suppress(InputError):
+            images.decode([frame for plan in plans.values() for frame in plan.indices])
+        for index, plan in plans.items():
+            try:
+                frames = images.decode(plan.indices)
+            except InputError as error:
+                skipped.append(f"{data.name(index)}: {error}")
+                continue
+            boxes = (part.flatten().numpy() for part in plan.resized_boxes(*images.size, sampling))
+            yield dict(zip(SHARD.names, (index, frames, *boxes), strict=True))
+
+
+class _Images:
+    """A video's frames, resized and compressed, each decoded at most once."""
+
+    size: tuple[int, int]
+
+    def __init__(self, video: Video, sampling: Sampling, lossless: bool) -> None:
+        self.video, self.sampling = video, sampling
+        self.format = (".png", ()) if lossless else (".jpg", JPEG)
+        self.done: dict[int, bytes] = {}
+
+    def decode(self, indices: list[int]) -> list[bytes]:
+        wanted = sorted({index for index in indices if index not in self.done})
+        for index, frame in zip(wanted, self.video.frames(wanted) if wanted else (), strict=True):
+            self.size = frame.shape[1], frame.shape[0]
+            pixels = torch.from_numpy(frame)[None]
+            small = resize_to_bytes(pixels, self.sampling.size, self.sampling.resize)[0].numpy()
+            suffix, settings = self.format
+            self.done[index] = cv2.imencode(suffix, small[..., ::-1], settings)[1].tobytes()
+        return [self.done[index] for index in indices]
