@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Mapping
 
 from torch import Tensor
@@ -22,12 +23,25 @@ HEAD_SIZE = 64
 MEAN = (108.3272985, 116.7460125, 104.09373615)  # Not CLIP's red, but what the weights saw.
 STD = (68.5005327, 66.6321579, 70.32316305)
 
+KINDS_THAT_LOAD = "a hoi run or export, a LaViLa TSF-B or TSF-L dual encoder, or a SigLIP folder"
+# A tensor name that gives each kind of file away. The first that fits counts.
 OTHER_MODELS = {
-    "textual.": "has a DistilBERT text tower",
-    "fc_cls.": "is a fine-tuned classifier",
-    "alpha_timeattn": "gates its time attention",
-    "query_embed.": "is a Helping Hands decoder",
+    r"(^|\.)visual\.transformer\.resblocks\..*\.Wqkv\.": "is an AVION checkpoint",
+    r"^textual\.(transformer\.resblocks|token_embedding)": "is an AVION checkpoint",
+    r"^textual\.(embeddings|transformer\.layer)\.": "has a DistilBERT text tower",
+    r"^fc_cls\.": "is a fine-tuned classifier",
+    r"\.alpha_timeattn$": "gates its time attention",
+    r"^query_embed\.": "is a Helping Hands decoder, which goes on top of a model",
+    r"^img_queries$|^text_decoder\..*crossattention": "is LaViLa's narrator",
+    r"^video_model\..*\.timeattn\.": "is an EgoVLP checkpoint",
+    r"^visual\.(conv1|trunk)\.": "is a CLIP model without time attention",
+    r"^vision_model\.(embeddings|encoder)\.": "holds a transformers model's weights alone",
+    r"^video\.(.*\.)?(space_embed|time_embed)$": (
+        "is a plain state_dict of a hoi model, which lacks the sizes and tokenizer that "
+        "`hoi export` saves with it"
+    ),
 }
+LAVILA = r"^visual\.(blocks\.\d+\.timeattn\.|temporal_embed$)"
 VIDEO_NAMES = {
     r"^visual\.": "",
     r"^patch_embed\.proj": "patch_embed",
@@ -56,16 +70,27 @@ TEXT_NAMES = {
 def load_lavila(path: str | os.PathLike[str]) -> tuple[TimeSformer, TextTower]:
     """The two towers in a LaViLa checkpoint (`.pth` or `.safetensors`)."""
     state = read_weights(path)
+    if description := _other_kind(state):
+        raise WeightsError(f"{path}: {description}. Give {KINDS_THAT_LOAD}.")
     advice = "Give a LaViLa TSF-B or TSF-L dual encoder."
-    for marker, description in OTHER_MODELS.items():
-        if any(marker in key for key in state):
-            raise WeightsError(f"{path}: {description}. {advice}")
     try:
         return lavila_towers(state)
     except KeyError as error:
         raise WeightsError(f"{path}: has no tensor {error}. {advice}") from None
     except (ValueError, IndexError, RuntimeError, ZeroDivisionError) as error:
         raise WeightsError(f"{path}: {error}. {advice}") from None
+
+
+def _other_kind(state: State) -> str | None:
+    """What a file is, unless it is LaViLa's dual encoder or a damaged copy of it."""
+    names = "\n".join(state)
+    for pattern, description in OTHER_MODELS.items():
+        if re.search(pattern, names, re.MULTILINE):
+            return description
+    if re.search(LAVILA, names, re.MULTILINE):
+        return None
+    some = ", ".join(list(state)[:2])
+    return f"is a plain state_dict ({some}, ...) of none of the kinds that load"
 
 
 def lavila_towers(state: Mapping[str, Tensor]) -> tuple[TimeSformer, TextTower]:

@@ -4,7 +4,9 @@ import argparse
 import os
 import pickle
 import re
+import zipfile
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
@@ -16,6 +18,11 @@ from torch import Tensor, nn
 
 M = TypeVar("M", bound=nn.Module)
 State = dict[str, Tensor]
+
+SUFFIXES = (".safetensors", ".pth", ".pt", ".tar", ".bin", ".ckpt")
+CONTAINERS = ("state_dict", "model", "model_state_dict")
+"""The keys under which training scripts save weights beside other things."""
+WRAPPERS = re.compile(r"^(module\.|_orig_mod\.)+")
 
 _numpy_scalar = np.float64(0).__reduce__()[0]
 # What LaViLa's training script pickles beside the weights: its arguments and its best score.
@@ -36,7 +43,7 @@ class WeightsError(ValueError):
 
 
 def read_weights(path: str | os.PathLike[str]) -> State:
-    """The tensors of a safetensors or `torch.save` file, without DDP's `module.` prefix."""
+    """The tensors of a safetensors or `torch.save` file, less DDP's and compile's prefixes."""
     path = Path(path)
     try:
         content = load_file(path) if path.suffix.lower() == ".safetensors" else _unpickle(path)
@@ -45,11 +52,43 @@ def read_weights(path: str | os.PathLike[str]) -> State:
     except FileNotFoundError:
         raise WeightsError(f"{path}: no such file. Check the path.") from None
     except (SafetensorError, RuntimeError, ValueError, OSError, EOFError, LookupError):
-        raise WeightsError(f"{path}: is damaged, or holds no weights. Download it again.") from None
-    state = content.get("state_dict", content) if isinstance(content, dict) else None
-    if not isinstance(state, dict) or not all(isinstance(v, Tensor) for v in state.values()):
-        raise WeightsError(f"{path}: holds no state dict. Give a model's checkpoint.")
-    return {str(key).removeprefix("module."): value for key, value in state.items()}
+        raise WeightsError(f"{path}: {_unreadable(path)}") from None
+    for state in (content.get(key, content) for key in CONTAINERS if isinstance(content, dict)):
+        if state and isinstance(state, dict) and all(isinstance(v, Tensor) for v in state.values()):
+            return {WRAPPERS.sub("", str(key)): value for key, value in state.items()}
+    keys = ", ".join(map(str, content)) if isinstance(content, dict) else ""
+    holds = f"the keys {keys:.80}" if keys else f"a {type(content).__name__}"
+    raise WeightsError(f"{path}: holds {holds}, but no state dict. Give a model's checkpoint.")
+
+
+def _unreadable(path: Path) -> str:
+    """Why a file that did not load is no weight file, and the remedy."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(64)
+    except OSError as error:
+        return f"cannot be read ({error.strerror}). Give a model's checkpoint."
+    named_safetensors = path.suffix.lower() == ".safetensors"
+    if zipfile.is_zipfile(path):
+        with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+            parts = {PurePosixPath(name).name for name in archive.namelist()}
+            if "constants.pkl" in parts:
+                return "is a TorchScript program, which does not load. Give a model's checkpoint."
+            if "data.pkl" not in parts:
+                return "is an archive of other files. Unpack it, or give a model's checkpoint."
+            if named_safetensors:
+                return "was written by torch.save. Name it *.pth."
+    if start[8:10] == b'{"' and not named_safetensors:
+        return "is a safetensors file. Name it *.safetensors."
+    if start.startswith(b"version https://git-lfs"):
+        return "is a Git LFS pointer, not the weights. Run git lfs pull."
+    if start.lstrip().lower().startswith((b"<!doctype", b"<html", b"<?xml")):
+        return "is a web page, not the weights. Download it again."
+    if path.suffix.lower() == ".onnx":
+        return "is an ONNX graph, which is for other runtimes. Give the model that it came from."
+    if path.suffix.lower() in SUFFIXES or start.startswith((b"PK", b"\x80")):
+        return "is damaged, or holds no weights. Download it again."
+    return "is none of the kinds of weight file that load. Give a .pth or .safetensors file."
 
 
 def _unpickle(path: Path) -> Any:
