@@ -7,6 +7,8 @@ from hoi_data import InputError
 from hoi_data.cues import bounding_box
 from hoi_data.datasets import ek100, visor_json
 from hoi_data.datasets.visor import Visor
+from hoi_data.images import write_image
+from numbered import numbered, numbers
 
 
 @pytest.mark.parametrize(
@@ -27,6 +29,20 @@ def test_videos_are_found_in_each_layout(kitchen, file, video, fps):
         (kitchen.ek100 / name).touch()
     (clip,) = ek100.read_clips(kitchen.ek100)
     assert (clip.video, clip.fps, clip.start, clip.end) == (kitchen.ek100 / video, fps, 0.5, 1.5)
+
+
+@pytest.mark.parametrize("lost", [range(10, 22), range(1, 22)])
+def test_missing_jpegs_shift_nothing(kitchen, lost):
+    kitchen.segment("P01_11", 12, 18)
+    kitchen.segment("P01_11", 30, 42)
+    for number in {*range(1, 61)} - {*lost}:
+        write_image(kitchen.ek100 / f"P01_11/frame_{number:010d}.jpg", numbered(number))
+    write_image(kitchen.ek100 / "P01_11/cover.jpg", numbered(0))
+    inside, after = ek100.read_clips(kitchen.ek100)
+    assert numbers(after.read_frames(count=4)) == [32, 35, 38, 40]
+    assert (after.open().frame_count, after.open().size) == (60, (64, 32))
+    with pytest.raises(InputError, match=r"lacks the images before frame_0000000022\.jpg"):
+        inside.read_frames(count=4)
 
 
 def test_annotations_saved_by_a_spreadsheet_read_the_same(kitchen):

@@ -3,13 +3,15 @@ import json
 import platform
 import random
 
+import av
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 
 from hoi_data import InputError, read_frames, read_manifest, write_video
-from hoi_data.video import open_video, segment_middles, timeline
+from hoi_data.video import open_video, segment_middles
+from hoi_data.video.scanned import scan
 from numbered import numbered, numbers, stream_copy, write_numbered
 
 KINDS = {
@@ -94,17 +96,13 @@ def test_seeking_and_the_header_agree_with_reading_in_order(sample_data):
     for path in [clip.video for clip in clips if clip.video.is_file()][::2]:
         video = open_video(path)
         wanted = sorted(set(video.sample(5)))
-        assert np.array_equal(video.read(wanted), list(video._decode_in_order(wanted)))
-        with timeline.open_stream(path) as opened:
-            counted = timeline.from_packets(*opened, path)
-        assert np.array_equal(counted.stamps, video.timeline.stamps)
-
-
-def test_decord_gives_the_same_frames_or_refuses(plain, tmp_path):
-    pytest.importorskip("decord")
-    assert numbers(read_frames(plain, count=7, decoder="decord")) == segment_middles(0, 90, 7)
-    with pytest.raises(InputError, match="decord misreads"):
-        read_frames(stream_copy(plain, tmp_path / "cut.mp4", 31), count=2, decoder="decord")
+        with av.open(str(path)) as file:
+            file.streams.video[0].thread_count = 1
+            frames = [f for index, f in enumerate(file.decode(video=0)) if index in wanted]
+        plain = [frame.to_ndarray(format="rgb24", threads=1) for frame in frames]
+        assert np.array_equal(video.read(wanted), plain)
+        scanned = scan(path).clock
+        assert (scanned.frame_count, scanned.fps) == (video.frame_count, pytest.approx(video.fps))
 
 
 @pytest.mark.parametrize("name", ["h264.mp4", "h264.mkv", "mpeg4.avi", "vp9.webm"])

@@ -8,6 +8,7 @@ from pathlib import Path
 from hoi_data.clips import Clip
 from hoi_data.errors import InputError
 from hoi_data.tables import Row, read_rows
+from hoi_data.video.folders import EPIC_FRAME
 
 VALIDATION = "EPIC_100_validation.csv"
 SEARCH_DEPTH = 5
@@ -94,7 +95,11 @@ def walk(root: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
 
 def _holds_rgb_frames(folder: Path) -> bool:
     """Optical flow and VISOR's images are also kept in folders named after the video."""
-    return (folder / "frame_0000000001.jpg").is_file()
+    try:
+        with os.scandir(folder) as entries:
+            return any(EPIC_FRAME.fullmatch(entry.name) for entry in entries)
+    except OSError:
+        return False
 
 
 def _clip(row: Row, root: Path, videos: dict[str, Path]) -> Clip:

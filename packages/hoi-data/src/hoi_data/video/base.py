@@ -13,6 +13,7 @@ from torch import Tensor
 
 from hoi_data.errors import InputError
 from hoi_data.limits import MAX_FRAMES_PER_READ
+from hoi_data.video.clock import Clock
 
 END_TOLERANCE_SECONDS = 0.5
 """Annotations often end a moment after their video does."""
@@ -26,7 +27,10 @@ def segment_middles(start: int, end: int, count: int) -> list[int]:
 
 
 class Video(ABC):
-    """Frames numbered from 0 in the order shown. No file stays open between calls."""
+    """Frames numbered from 0 in the order shown, and times as a player shows them.
+
+    No file stays open between calls.
+    """
 
     path: Path
     fps: float | None
@@ -64,42 +68,69 @@ class Video(ABC):
         frames = dict(zip(wanted, self.frames(wanted), strict=True))
         return torch.from_numpy(np.stack([frames[index] for index in indices]))
 
-    def span(self, start: float | None = None, end: float | None = None) -> range:
-        """The frames between two times in seconds; the whole video by default."""
-        first, stop = self._ticks(start, end)
-        return range(
-            self._shown_at(first) if first else 0,
-            self._shown_at(stop - 1) + 1 if stop < self.frame_count else stop,
-        )
-
-    def sample(self, count: int, start: float | None = None, end: float | None = None) -> list[int]:
-        """The frames in the middle of `count` segments of equal duration."""
-        _check_count(count)
-        return [self._shown_at(tick) for tick in segment_middles(*self._ticks(start, end), count)]
-
-    def _shown_at(self, tick: int) -> int:
-        """The frame on show at a tick of the average rate. At a constant rate, that is the tick."""
-        return tick
-
-    def _ticks(self, start: float | None, end: float | None) -> tuple[int, int]:
-        if not start and end is None:
-            return 0, self.frame_count
+    @property
+    def clock(self) -> Clock:
         if self.fps is None:
             raise InputError(
                 f"{self.path}: a folder of frames has no rate, so times mean nothing in it. "
                 "Add an fps column, or leave start and end empty."
             )
-        start, duration = start or 0.0, self.frame_count / self.fps
+        return Clock.constant(self.fps, self.frame_count)
+
+    @property
+    def start(self) -> float:
+        """The second at which the first frame appears: 0, unless the sound starts earlier."""
+        return self.clock.first / self.clock.rate
+
+    @property
+    def end(self) -> float:
+        """The second at which the last frame goes."""
+        return self.clock.stop / self.clock.rate
+
+    def time_of(self, index: int) -> float:
+        """The second at which a frame appears."""
+        self.check([index])
+        return self.clock.tick_of(index) / self.clock.rate
+
+    def frame_at(self, seconds: float) -> int:
+        """The frame with which a clip from this time begins. Outside the picture, the nearest."""
+        clock = self.clock
+        return clock.frame_at(min(max(round(clock.rate * seconds), clock.first), clock.stop - 1))
+
+    def span(self, start: float | None = None, end: float | None = None) -> range:
+        """The frames between two times in seconds; the whole video by default."""
+        clock, first, stop = self._ticks(start, end)
+        return range(
+            clock.frame_at(first) if first > clock.first else 0, clock.frame_at(stop - 1) + 1
+        )
+
+    def sample(self, count: int, start: float | None = None, end: float | None = None) -> list[int]:
+        """The frames in the middle of `count` segments of equal duration."""
+        _check_count(count)
+        clock, first, stop = self._ticks(start, end)
+        return [clock.frame_at(tick) for tick in segment_middles(first, stop, count)]
+
+    def _ticks(self, start: float | None, end: float | None) -> tuple[Clock, int, int]:
+        """The part of a clip in which there is a picture, as its first tick and its stop."""
+        if not start and end is None:
+            clock = self.clock if self.fps else Clock.constant(1, self.frame_count)
+            return clock, clock.first, clock.stop
+        clock, start = self.clock, start or 0.0
         if not 0 <= start < (math.inf if end is None else end):
             raise InputError(f"{self.path}: {start} s to {end} s is no clip. Correct the times.")
-        if start >= duration or (end or 0) > duration + END_TOLERANCE_SECONDS:
+        if start >= self.end or (end or 0) > self.end + END_TOLERANCE_SECONDS:
             raise InputError(
-                f"{self.path}: lasts {duration:.2f} s, but the clip reaches "
+                f"{self.path}: lasts {self.end:.2f} s, but the clip reaches "
                 f"{max(start, end or 0):.2f} s. Correct the times or fetch the whole video."
             )
-        first = min(round(self.fps * start), self.frame_count - 1)
-        stop = self.frame_count if end is None else math.ceil(self.fps * end)
-        return first, max(first + 1, min(stop, self.frame_count))
+        if end is not None and end <= self.start:
+            raise InputError(
+                f"{self.path}: its picture starts at {self.start:.2f} s, but the clip ends at "
+                f"{end:.2f} s. Give the times that a player shows."
+            )
+        first = min(max(round(clock.rate * start), clock.first), clock.stop - 1)
+        stop = clock.stop if end is None else math.ceil(clock.rate * end)
+        return clock, first, max(first + 1, min(stop, clock.stop))
 
     def check(self, indices: Sequence[int]) -> None:
         """Raise unless the video has frames at these ascending indices. Decodes nothing."""

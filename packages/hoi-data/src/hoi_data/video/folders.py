@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
@@ -13,30 +14,75 @@ import numpy as np
 from hoi_data.errors import InputError
 from hoi_data.images import read_image
 from hoi_data.video.base import Video
+from hoi_data.video.clock import Clock
 from hoi_data.video.pyav import VideoFile
 
+EPIC_VIDEO = re.compile(r"P\d\d_\d{2,3}", re.IGNORECASE)
+EPIC_FRAME = re.compile(r"frame_\d{10}\.jpg")
 CHUNK_SLACK_FRAMES = 2
 """Cutting can leave a chunk a frame or two short. Its last frame stays on show meanwhile."""
+CHUNK_SLACK_SECONDS = 0.25
+"""And it can make a chunk's picture start a moment after its sound, which is no delay."""
+
+
+@dataclass(frozen=True)
+class Images:
+    names: Sequence[str]
+    """In natural order, so that `2.jpg` comes before `10.jpg`."""
+    frames: np.ndarray
+    """The frame that each one is. Frames in between are missing."""
+
+    @classmethod
+    def of(cls, folder: Path, names: Sequence[str], timed: bool) -> "Images":
+        """Where position stands for time, a gap in the names' numbers is a gap in the video."""
+        if EPIC_VIDEO.fullmatch(folder.resolve().name):
+            epic = sorted(filter(EPIC_FRAME.fullmatch, names))
+            if epic:  # Annotations count these from 1, whether or not the first is there.
+                numbers = np.array([int(name[6:16]) for name in epic])
+                return cls(epic, numbers - min(numbers[0], 1))
+        parts = {name: _natural_order(name) for name in names}
+        names = sorted(names, key=parts.__getitem__)
+        counted = _counted([parts[name] for name in names]) if timed else None
+        return cls(names, np.arange(len(names)) if counted is None else counted)
 
 
 class FrameFolder(Video):
-    """Images in natural order, so that `2.jpg` comes before `10.jpg`."""
-
-    def __init__(self, path: Path, names: Sequence[str], fps: float | None) -> None:
-        self.path, self.fps = path, fps
-        self._names = sorted(names, key=_natural_order)
+    def __init__(self, path: Path, images: Images, fps: float | None) -> None:
+        self.path, self.fps, self._images = path, fps, images
 
     @property
     def frame_count(self) -> int:
-        return len(self._names)
+        return int(self._images.frames[-1]) + 1
+
+    @cached_property
+    def size(self) -> tuple[int, int]:
+        height, width = read_image(self.path / self._images.names[0]).shape[:2]
+        return width, height
+
+    def check(self, indices: Sequence[int]) -> None:
+        self._files(indices)
 
     def _decode(self, indices: Sequence[int]) -> Iterator[np.ndarray]:
-        self.check(indices)
-        return (read_image(self.path / self._names[index]) for index in indices)
+        return map(read_image, self._files(indices))
+
+    def _files(self, indices: Sequence[int]) -> list[Path]:
+        super().check(indices)
+        names, frames = self._images.names, self._images.frames
+        places = np.searchsorted(frames, indices).tolist()
+        for index, place in zip(indices, places, strict=True):
+            if frames[place] != index:
+                raise InputError(
+                    f"{self.path}: lacks the images before {names[place]}, and frame {index} is "
+                    "one of them. Extract or fetch the frames again."
+                )
+        return [self.path / names[place] for place in places]
 
 
 class ChunkFolder(Video):
-    """One video cut into files named by ordinal (0, 1, 2) or by start second (0, 300, 600)."""
+    """One video cut into files named by ordinal (0, 1, 2) or by start second (0, 300, 600).
+
+    Its frames are what the chunks show at even steps of time, so they stay in step across a cut.
+    """
 
     fps: float
 
@@ -48,13 +94,21 @@ class ChunkFolder(Video):
         numbers = [int(file.stem) for file in self._files]
         first = open_file(self._files[0])
         self.fps = first.fps
-        seconds = round(first.frame_count / first.fps)
+        seconds = round(first.end - _zero(first))
         by_second = all(number > seconds / 2 for number in numbers if number)
-        self._starts = [round(n * (1 if by_second else seconds) * self.fps) for n in numbers]
+        self._first = 0 if numbers[0] else round((first.start - _zero(first)) * self.fps)
+        self._starts = [
+            round(n * (1 if by_second else seconds) * self.fps) - self._first for n in numbers
+        ]
 
     @cached_property
     def frame_count(self) -> int:
-        return self._starts[-1] + self._open(self._files[-1]).frame_count
+        last = self._open(self._files[-1])
+        return self._starts[-1] + round((last.end - _zero(last)) * self.fps)
+
+    @property
+    def clock(self) -> Clock:
+        return Clock.constant(self.fps, self.frame_count, self._first / self.fps)
 
     def check(self, indices: Sequence[int]) -> None:
         list(self._locate(indices))
@@ -72,14 +126,34 @@ class ChunkFolder(Video):
             video = self._open(self._files[chunk])
             if chunk == len(self._files) - 1:
                 super().check(wanted)
-            local = [index - self._starts[chunk] for index in wanted]
-            if chunk < 0 or local[-1] >= video.frame_count + CHUNK_SLACK_FRAMES:
+            times = [_zero(video) + (index - self._starts[chunk]) / self.fps for index in wanted]
+            if chunk < 0 or (times[-1] - video.end) * self.fps > CHUNK_SLACK_FRAMES - 0.5:
+                second = (self._first + wanted[-1]) / self.fps
                 raise InputError(
-                    f"{self.path}: no chunk holds second {wanted[-1] / self.fps:.1f}. "
-                    "Cut the video again."
+                    f"{self.path}: no chunk holds second {second:.1f}. Cut the video again."
                 )
-            yield video, [min(index, video.frame_count - 1) for index in local]
+            yield video, [video.frame_at(time) for time in times]
+
+
+def _zero(chunk: Video) -> float:
+    """The time in a chunk at which it takes over from the one before."""
+    return chunk.start if chunk.start < CHUNK_SLACK_SECONDS else 0.0
 
 
 def _natural_order(name: str) -> list[int | str]:
     return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name.lower())]
+
+
+def _counted(names: list[list[int | str]]) -> np.ndarray | None:
+    """Frame numbers from 0, if the names differ in one number that mostly goes up evenly."""
+    if len({len(parts) for parts in names}) > 1:
+        return None
+    varying = [column for column in zip(*names, strict=True) if len(set(column)) > 1]
+    if len(varying) != 1 or len(set(varying[0])) < len(names):
+        return None
+    numbers = np.array(varying[0])
+    if numbers.dtype.kind != "i":
+        return None
+    steps = np.diff(numbers)
+    step = np.gcd.reduce(steps)
+    return (numbers - numbers[0]) // step if (steps == step).mean() >= 0.5 else None

@@ -2,9 +2,12 @@
 
 import os
 import re
+import time
+from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 from torch import Tensor
 
 from hoi_data.errors import InputError
@@ -12,10 +15,12 @@ from hoi_data.files import StrPath
 from hoi_data.images import IMAGE_SUFFIXES
 from hoi_data.video.base import Video
 from hoi_data.video.decord import DecordFile
-from hoi_data.video.folders import ChunkFolder, FrameFolder
+from hoi_data.video.folders import ChunkFolder, FrameFolder, Images
 from hoi_data.video.pyav import VideoFile
 
 DECODERS = {"pyav": VideoFile, "decord": DecordFile}
+SETTLED_SECONDS = 1
+"""A folder that changed more lately could change again without its time of change showing it."""
 
 
 def check_decoder(decoder: str) -> None:
@@ -26,7 +31,10 @@ def check_decoder(decoder: str) -> None:
 
 
 def open_video(path: StrPath, *, fps: float | None = None, decoder: str = "pyav") -> Video:
-    """Open a video file, an image, a folder of frames (at `fps`) or a folder of chunks."""
+    """Open a video file, an image, a folder of frames or a folder of chunks.
+
+    `fps` is the rate of what has none of its own: frames, or a raw stream.
+    """
     check_decoder(decoder)
     path = Path(path)
     try:
@@ -35,8 +43,8 @@ def open_video(path: StrPath, *, fps: float | None = None, decoder: str = "pyav"
         if not path.is_file():
             raise InputError(f"{path}: no such video. Check the path.")
         if path.suffix.lower() in IMAGE_SUFFIXES:
-            return FrameFolder(path.parent, [path.name], fps)
-        return DECODERS[decoder](path)
+            return FrameFolder(path.parent, Images([path.name], np.arange(1)), fps)
+        return DECODERS[decoder](path, fps)
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
 
@@ -58,10 +66,22 @@ def read_frames(
 
 
 def _open_folder(path: Path, fps: float | None, decoder: str) -> Video:
+    status = path.stat()
+    settled = time.time() - status.st_mtime > SETTLED_SECONDS
+    contents = _contents if settled else _contents.__wrapped__
+    found = contents(path.absolute(), fps is not None, (status.st_mtime_ns, status.st_ctime_ns))
+    if isinstance(found, Images):
+        return FrameFolder(path, found, fps)
+    if not found:
+        raise InputError(f"{path}: holds no frames or numbered chunks. Name the folder that does.")
+    return ChunkFolder(path, found, DECODERS[decoder])
+
+
+@lru_cache(maxsize=32)
+def _contents(path: Path, timed: bool, _state: tuple[int, int]) -> Images | list[str]:
+    """A folder's images, or the names of its chunks."""
     with os.scandir(path) as entries:
         names = [entry.name for entry in entries if not entry.name.startswith(".")]
-    if chunks := [name for name in names if re.fullmatch(r"\d+\.mp4", name, re.IGNORECASE)]:
-        return ChunkFolder(path, chunks, DECODERS[decoder])
-    if images := [name for name in names if name.lower().endswith(IMAGE_SUFFIXES)]:
-        return FrameFolder(path, images, fps)
-    raise InputError(f"{path}: holds no frames or numbered chunks. Name the folder that does.")
+    chunks = [name for name in names if re.fullmatch(r"\d+\.mp4", name, re.IGNORECASE)]
+    images = [name for name in names if name.lower().endswith(IMAGE_SUFFIXES)]
+    return Images.of(path, images, timed) if images and not chunks else chunks
