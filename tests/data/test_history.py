@@ -132,16 +132,20 @@ def test_prepared_data(data, other, tmp_path):
     seen = read_history(trained(tmp_path / "run", tmp_path / "prepared"))
     assert seen.overlaps([read_manifest(m)[0] for m in (data, other)]) == ["clip", ""]
     released = read_history(trained(tmp_path / "released", STORED / "prepared"))
-    assert "does not record" in released.unknown[0] and len(released.texts) == 2
+    assert "cannot be found" in released.unknown[0] and len(released.texts) == 2
 
 
 def test_egoclip_is_known_by_its_videos_names(tmp_path):
     egoclip_tree.write_annotations(tmp_path / "ego")
-    write_numbered(tmp_path / f"ego/videos/{egoclip_tree.UID}.mp4", range(2))
-    seen = read_history(trained(tmp_path / "run", tmp_path / "ego"))
+    write_numbered(tmp_path / f"ego/videos/{egoclip_tree.UID}.mp4", range(17), fps=1)
     video = tmp_path / "chunked" / egoclip_tree.UID
     clips = [Clip(id="", video=video, start=start, end=start + 1) for start in (15, 20)]
-    assert seen.overlaps(clips) == ["clip", "group"]
+    run = trained(tmp_path / "run", tmp_path / "ego")
+    assert read_history(run).overlaps(clips) == ["clip", "group"]
+    prepare(open_training_set(tmp_path / "ego"), tmp_path / "prepared", Sampling(size=16))
+    shutil.rmtree(tmp_path / "ego")
+    run = trained(tmp_path / "prepared run", tmp_path / "prepared")
+    assert read_history(run).overlaps(clips) == ["clip", "group"]
 
 
 def test_a_damaged_history_is_named(data, tmp_path):

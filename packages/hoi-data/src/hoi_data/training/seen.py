@@ -20,7 +20,7 @@ from hoi_data.world import World
 FORMAT_VERSION = 1
 RECORD, FOOTAGE = "seen.json", "seen.parquet"
 MAX_TEXTS = 50_000
-SAME_PICTURE = 6
+SAME_PICTURE = 10
 """Frames of the world that differ by fewer grey levels, on average, are one picture."""
 
 

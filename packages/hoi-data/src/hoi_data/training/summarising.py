@@ -8,13 +8,17 @@ from pathlib import Path
 import pyarrow.compute as pc
 
 from hoi_data.errors import InputError
-from hoi_data.manifest import read_manifest
 from hoi_data.training.base import TrainingSet
 from hoi_data.training.egoclip import EgoClipSet
 from hoi_data.training.generated import WorldSet
 from hoi_data.training.manifests import ManifestSet
-from hoi_data.training.prepared import PreparedSet
+from hoi_data.training.opening import open_training_set
+from hoi_data.training.prepared import PreparedSet, read_record
 from hoi_data.training.seen import MAX_TEXTS, RECORD, Seen, clip_footage, ego4d_footage
+
+EGOCLIP_NAME = r"^(?P<uid>[\w-]+) at (?P<start>-?\d+\.\d+) s$"
+EGOCLIP_SECONDS = 1.0
+"""About the length of its clips, of which a name gives only the start."""
 
 
 def seen_in(data: TrainingSet) -> Seen:
@@ -42,15 +46,26 @@ def _footage(data: TrainingSet) -> Seen:
 
 
 def _trace(data: PreparedSet) -> Seen:
-    """Data that was prepared without a history knows only the line that each clip came from."""
-    if match := re.fullmatch(r"(.+), line (\d+)", data.name(0)):
-        lines = [name.rpartition(" ")[2] for name in data.table["name"].to_pylist()]
-        # The manifest's path is as it was typed, in a working folder that is not recorded.
-        for folder in (Path(), *data.folder.absolute().parents):
-            with suppress(InputError, KeyError):
-                listed = {c.origin.rpartition(" ")[2]: c for c in read_manifest(folder / match[1])}
-                clips = [listed[line] for line in lines]
-                same = [clip.text for clip in clips] == data.table["text"].to_pylist()
-                if same and all(clip.video.exists() for clip in clips):
-                    return Seen(footage=clip_footage(clips))
-    return Seen.not_known(f"{data.folder} does not record which videos it was prepared from")
+    """The footage of prepared data that does not list it, from what it says of its source."""
+    record, first = read_record(data.folder), data.name(0)
+    places = [data.folder / record["source"]] if record.get("source") else []
+    if match := re.fullmatch(r"(.+), line \d+", first):
+        # The first release named the manifest as it was typed, in a folder that it did not record.
+        places += [folder / match[1] for folder in (Path(), *data.folder.absolute().parents)]
+    for place in places:
+        with suppress(InputError):
+            seen = _footage(source := open_training_set(place))
+            same = source.digest() == record["source_digest"] or _same_texts(source, data)
+            if same and len(seen.footage.keys):
+                return seen
+    if re.fullmatch(EGOCLIP_NAME, first):
+        uids, starts = pc.extract_regex(data.table["name"].combine_chunks(), EGOCLIP_NAME).flatten()
+        uids, starts = uids.dictionary_encode(), starts.cast("float64").to_numpy()
+        videos, ends = uids.indices.to_numpy(), starts + EGOCLIP_SECONDS
+        return Seen(footage=ego4d_footage(uids.dictionary.to_pylist(), videos, starts, ends))
+    return Seen.not_known(f"the videos that {data.folder} was prepared from cannot be found")
+
+
+def _same_texts(source: TrainingSet, data: PreparedSet) -> bool:
+    """For a source that was prepared with taxonomies, which change its digest."""
+    return bool(source.table["text"].equals(data.table["text"]))
