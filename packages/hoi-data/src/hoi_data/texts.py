@@ -1,0 +1,105 @@
+"""Files of candidate texts: one a line, a JSON list, or a table such as a manifest."""
+
+import csv
+import logging
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from hoi_data.errors import InputError
+from hoi_data.files import StrPath, parse_json, read_text
+from hoi_data.tables import DELIMITERS, JSON_LINES, MAX_TITLE_LINES, column_name, read_rows
+from hoi_data.workbooks import is_workbook
+
+log = logging.getLogger(__name__)
+
+HEADINGS = ("text", "texts", "narration", "label", "labels", "action", "actions", "class")
+TABLE_SUFFIXES = (".csv", ".tsv")
+NO_TEXT = re.compile(rf'[\s"{DELIMITERS}]*$|# |```|sep=.?$')
+"""Empty rows, comments, code fences and Excel's separator line. Ego4D's texts start with #C."""
+
+
+class Candidate(NamedTuple):
+    """A text to rank, with its verb and noun where they are known."""
+
+    text: str
+    verb: str = ""
+    noun: str = ""
+
+
+def read_texts(path: StrPath) -> list[Candidate]:
+    """The distinct texts of a file, in its order."""
+    path = Path(path)
+    if not (found := distinct(_listed(path))):
+        raise InputError(f"{path}: has no texts. Write one a line.")
+    return found
+
+
+def distinct(candidates: Iterable[Candidate]) -> list[Candidate]:
+    """Each text once, spelt as a manifest would read it, with the first labels given for it."""
+    found: dict[str, Candidate] = {}
+    for candidate in candidates:
+        text, verb, noun = (" ".join(unicodedata.normalize("NFC", s).split()) for s in candidate)
+        known = found.get(text, Candidate(text))
+        found[text] = Candidate(text, known.verb or verb, known.noun or noun)
+    return [candidate for candidate in found.values() if candidate.text]
+
+
+def _listed(path: Path) -> Iterable[Candidate]:
+    if path.suffix.lower() in JSON_LINES or is_workbook(path):
+        return _column(path, HEADINGS)
+    content = read_text(path)
+    if path.suffix.lower() == ".json":
+        texts = parse_json(content, path)
+        if not (isinstance(texts, list) and all(isinstance(text, str) for text in texts)):
+            raise InputError(f'{path}: is not a list of texts. Write ["open jar", "close jar"].')
+        return map(Candidate, texts)
+    numbered = enumerate(content.splitlines(), start=1)
+    lines = {number: line for number, line in numbered if not NO_TEXT.match(line)}
+    heading = _heading(lines, path)
+    if heading is None:
+        first = min(lines, default=0)
+        if first + 1 not in lines and any(number + 1 in lines for number in lines):
+            log.warning(f"{path}, line {first}: is read as a text. If it is a title, delete it.")
+        # Commas and semicolons belong to a sentence, unless the file's name says it is a table.
+        return _plain(lines, path, DELIMITERS if path.suffix.lower() in TABLE_SUFFIXES else "\t")
+    if column_name(lines.pop(min(lines))) == heading:  # One column, so nothing needs quoting.
+        return _plain(lines, path, "\t")
+    return _column(path, (heading,))
+
+
+def _heading(lines: dict[int, str], path: Path) -> str | None:
+    """The name of the column of texts, or None for a plain list."""
+    for position, (number, line) in enumerate(list(lines.items())[:MAX_TITLE_LINES]):
+        cells = [column_name(cell.strip(' "')) for cell in re.split(f"[{DELIMITERS}]", line)]
+        heading = next((name for name in HEADINGS if name in cells), None)
+        if heading and (position == 0 or (heading == "text" and sum(map(bool, cells)) > 1)):
+            return heading
+        if heading == "text":  # What stands above it could be a title, or texts.
+            raise InputError(
+                f"{path}, line {number}: looks like a heading. Make it the first line."
+            )
+    return None
+
+
+def _column(path: Path, headings: tuple[str, ...]) -> Iterator[Candidate]:
+    for row in read_rows(path, required=[headings]):
+        heading = next(name for name in headings if name in row.cells)
+        yield Candidate(row.text(heading), row.text("verb"), row.text("noun"))
+
+
+def _plain(lines: dict[int, str], path: Path, delimiters: str) -> Iterator[Candidate]:
+    for number, line in lines.items():
+        text = line.strip().rstrip(DELIMITERS)
+        if re.fullmatch(r'"([^"]|"")*"', text):
+            [text] = next(csv.reader([text]))
+        elif text.startswith('"') and text.count('"') % 2:
+            raise InputError(f"{path}, line {number}: a quote is not closed. Keep it on one line.")
+        elif set(text) & set(delimiters):
+            raise InputError(
+                f"{path}, line {number}: has several columns, and none is headed text. "
+                "Add a header, or give one text a line."
+            )
+        yield Candidate(text)
