@@ -1,3 +1,4 @@
+import csv
 import json
 import shutil
 from pathlib import Path
@@ -7,6 +8,7 @@ import pytest
 from evaluation import test_egomcq, test_status
 from evaluation.models import Arbitrary
 from hoi_cli.commands import evaluate as command
+from hoi_data.files import locked
 
 MODEL = ("--model", "evaluation.models:Arbitrary")
 
@@ -64,6 +66,36 @@ def test_a_result_is_not_overwritten(hoi, world):
     assert (again.returncode, Path("out/results.json").read_text()) == (1, before)
 
 
+@pytest.mark.parametrize("name", ["results.json", "details.json", "predictions.csv"])
+def test_a_file_of_the_users_is_kept(hoi, world, name):
+    arguments = ("eval", *MODEL, "--suite", "clips", "--data", world, "--out", ".")
+    Path(name).write_text("mine")
+    assert hoi(*arguments).returncode == 1
+    assert {path.name: path.read_text() for path in Path().iterdir()} == {name: "mine"}
+    Path(name).rename("other.txt")
+    assert hoi(*arguments).returncode == 0
+
+
+def test_a_folder_in_use_is_refused(hoi, world):
+    with locked(Path("out")):
+        run = hoi("eval", *MODEL, "--data", world, "--out", "out")
+    assert run.returncode == 1 and "in use" in run.stderr and not list(Path("out").iterdir())
+
+
+def test_predictions_give_the_scores_and_stay_text(hoi, world):
+    Path("texts.txt").write_text("lift ball\nlower box\n=cmd()\n")
+    run = hoi("eval", *MODEL, "--data", world, "--texts", "texts.txt", "--out", "out", "--json")
+    suites = json.loads(run.stdout)["suites"]
+    rows = list(csv.DictReader(Path("out/predictions.csv").read_text().splitlines()))
+    assert (suites["clips"]["count"], len(rows)) == (2, 2 + 3 * 16)
+    right = [float(row["correct"]) for row in rows if row["task"] == "hand_centric"]
+    assert 100 * sum(right) / 16 == suites["dehoi"]["metrics"]["hand_centric_top1"]
+    Path("m.csv").write_text(f"id,video,text\n=1+1,{world}/original/test_000000.mp4,=cmd()\n")
+    hoi("eval", *MODEL, "--data", "m.csv", "--out", "formula")
+    [row] = csv.DictReader(Path("formula/predictions.csv").read_text().splitlines())
+    assert (row["id"], row["prediction"]) == ("'=1+1", "'=cmd()")
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -74,6 +106,8 @@ def test_a_result_is_not_overwritten(hoi, world):
         (["--suite", "clips", "--data", "WORLD", "--data", "dehoi=WORLD"], "Add --suite dehoi"),
         (["--suite", "mir"], "Unknown suite 'mir'"),
         (["--data", "mir=WORLD"], "Unknown suite 'mir'"),
+        (["--data", "WORLD", "--texts", "gone.txt"], "gone.txt: cannot be read"),
+        (["--data", "WORLD", "--out", "a/b", "--model", "absent:build"], "Cannot import"),
         (["--data", "nowhere"], "nowhere: does not exist"),
         (["--data", "WORLD", "--device", "tpu"], "no device 'tpu'"),
         (["--data", "WORLD", "--decoder", "vlc"], "Unknown decoder"),

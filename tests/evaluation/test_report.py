@@ -14,6 +14,7 @@ from evaluation import test_dehoi, test_droid, test_egomcq, test_status
 from evaluation.models import Constant, Oracle, write_coded
 from hoi_eval import evaluate
 from hoi_eval.report.charts import verb_differences
+from hoi_eval.report.confusion import MAX_CLASSES, OTHER, Confusion
 from hoi_eval.report.entries import read_entries
 from hoi_eval.report.layouts import CUES, LAYOUTS, SUITE_TITLES
 from hoi_eval.report.published import PUBLISHED
@@ -121,6 +122,30 @@ def test_the_page_is_self_contained_and_escapes_users_text(hoi, results):
     assert "\n{[}plain{]} & $92.5$" in latex
 
 
+def test_confusions_are_counted_and_shown_with_frames(hoi, results):
+    [entry] = read_entries(results[:1])[0]["dehoi"]
+    hostile, confusion = HOSTILE.replace("_", "-"), entry.confusions["original"]
+    wrong = {pair: n for pair, n in confusion.counts.items() if pair[0] != pair[1]}
+    assert wrong == {(hostile, "wash"): 6, ("mix", "wash"): 4}
+    assert confusion.totals == {"take": 12, hostile: 12, "wash": 12, "mix": 4}
+    assert [clip["id"] for clip in entry.mistakes[0]["clips"]] == ["c12", "c15"]
+    hoi("report", results[0], "--out", "out")
+    page = Page("out/report.html")
+    assert "mix, read as wash: 4 of 4" in page.text and "script" not in page.tags
+
+
+def test_a_huge_matrix_keeps_its_commonest_classes_and_their_totals():
+    confusion = Confusion.of([(f"c{n}", f"c{n - 1}", n) for n in range(1, 200)], ties=0)
+    assert len(confusion.rows) == MAX_CLASSES and confusion.columns == [*confusion.rows, OTHER]
+    assert confusion.counts["c72", OTHER] == 72 and confusion.counts["c199", "c198"] == 199
+
+
+def test_a_file_that_appears_meanwhile_is_kept(hoi, results, monkeypatch):
+    monkeypatch.setattr("hoi_eval.report.writing._html", lambda *_: Path("a.tex").touch() or "")
+    assert hoi("report", results[0], "--out", "a.html").returncode == 1
+    assert [path.name for path in Path().iterdir()] == ["a.tex"]
+
+
 def test_every_suite_is_reported_with_all_its_metrics(hoi, world, tmp_path):
     test_status.write_file(tmp_path, test_status.RECORDS)
     test_status.write_images(tmp_path, test_status.RECORDS)
@@ -134,6 +159,7 @@ def test_every_suite_is_reported_with_all_its_metrics(hoi, world, tmp_path):
         "dehoi": evaluate(Constant(), "dehoi", world),
     }
     save(tmp_path / "results/only", "model", suites)
+    assert all(result.predictions for result in suites.values())
     written = json.loads(hoi("report", "--json").stdout)
     shown = {column["metric"] for table in written["tables"] for column in table["columns"]}
     assert shown == {metric for result in suites.values() for metric in result.metrics}

@@ -25,6 +25,10 @@ Model = Annotated[
 HdaDecoder = Annotated[
     Path | None, typer.Option(help="A Helping Hands decoder file, for a LaViLa checkpoint.")
 ]
+Texts = Annotated[
+    Path | None,
+    typer.Option(help="A file of the texts to rank: one a line, or a table with a text column."),
+]
 Frames = Annotated[
     int | None, typer.Option(min=1, help="Frames in one look.", show_default="the model's")
 ]

@@ -1,5 +1,8 @@
 """Where commands put their output, and find each other's, when no path is given."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -15,13 +18,41 @@ def new_folder(parent: Path, label: str) -> Path:
     """A path in `parent`, named by the time, that does not exist yet."""
     stem = f"{datetime.now():%Y%m%d-%H%M%S}-{label}"
     paths = (parent / (f"{stem}-{n}" if n > 1 else stem) for n in count(1))
-    return next(path for path in paths if not path.exists())
+    return next(path for path in paths if not os.path.lexists(path))
+
+
+@contextmanager
+def output_folder(out: Path | None, parent: Path, label: str) -> Iterator[Path]:
+    """`out`, or else a new folder in `parent`, held against other processes.
+
+    A folder that was made for this is removed again if nothing is written to it.
+    """
+    from hoi_data.files import locked
+
+    made = [path for path in (out, *out.parents) if not path.exists()] if out else []
+    folder = out or _make_new_folder(parent, label)
+    with locked(folder):
+        try:
+            yield folder
+        finally:
+            with suppress(OSError):
+                for path in made if out else [folder]:
+                    path.rmdir()
+
+
+def _make_new_folder(parent: Path, label: str) -> Path:
+    parent.mkdir(parents=True, exist_ok=True)
+    while True:  # Another process may choose the same name in the same second.
+        with suppress(FileExistsError):
+            (folder := new_folder(parent, label)).mkdir()
+            return folder
 
 
 def check_empty(folder: Path) -> None:
     from hoi_data import InputError
+    from hoi_data.files import is_empty
 
-    if folder.is_file() or (folder.exists() and any(folder.iterdir())):
+    if not is_empty(folder):
         raise InputError(f"{folder}: is not empty. Choose another folder.")
 
 
@@ -36,6 +67,18 @@ def newest(parent: Path, marker: str) -> Path | None:
 
 def newest_run() -> Path | None:
     return newest(RUNS, "checkpoints/step-*.safetensors")
+
+
+def run_or_checkpoint(source: str) -> Path | None:
+    """`source` as a path, if it is a run or a checkpoint. Names come before folders."""
+    from hoi_data.history import find_run
+
+    path = Path(source).expanduser()
+    if not (find_run(path) or (path.suffix == ".safetensors" and path.is_file())):
+        return None
+    from hoi_model.pretrained import NAMES
+
+    return None if source in NAMES else path
 
 
 def newest_testbed() -> Path | None:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from hoi_cli import models, workspace
-from hoi_cli.options import Decoder, Device, HdaDecoder, Json
+from hoi_cli.options import Decoder, Device, HdaDecoder, Json, Texts
 from hoi_cli.output import print_json, print_table
 
 log = logging.getLogger(__name__)
@@ -45,6 +45,7 @@ def evaluate(
     out: Annotated[
         Path | None, typer.Option(help="The folder for the results.", show_default="in results/")
     ] = None,
+    texts: Texts = None,
     frames: Annotated[
         int | None,
         typer.Option(help="Frames a clip.", show_default="the paper's; for clips, the model's"),
@@ -66,21 +67,26 @@ def evaluate(
     json: Json = False,
 ) -> None:
     """Score a model, with intervals and baselines. Under torchrun, the ranks share the work."""
-    from hoi_data import InputError
     from hoi_data.devices import choose_device
+    from hoi_data.texts import read_texts
     from hoi_eval.embedding import Embedder
+    from hoi_eval.fairness import compared_with, training_of
     from hoi_eval.planning import plan
     from hoi_eval.ranks import launched_group
-    from hoi_eval.results import RESULTS_FILE, write_results
+    from hoi_eval.results import RESULTS_FILE, check_free, write_results
     from hoi_eval.suites.base import Options
 
     options = Options(
-        frames=frames, verb_labels=verb_labels, template=template, unseen_ids=unseen_ids
+        frames=frames,
+        verb_labels=verb_labels,
+        template=template,
+        unseen_ids=unseen_ids,
+        texts=read_texts(texts) if texts else (),
     )
     source, names = models.source_or_newest_run(model), suite or ["all"]
     choose_device(device)  # A wrong name fails now, before any data is read.
-    if out and (out.is_file() or (out / RESULTS_FILE).exists()):
-        raise InputError(f"{out}: holds a result already. Give another --out.")
+    if out:
+        check_free(out)
     shared, own = _parse_data(data or [])
     shared = shared if data else workspace.newest_testbed()
     generated = not (shared or own)
@@ -94,16 +100,24 @@ def evaluate(
         if generated:
             shared = _write_world(Path(stack.enter_context(TemporaryDirectory())))
         planned = plan(names, shared, own, options)
+        held = workspace.output_folder(out, workspace.RESULTS, "synthetic" if generated else "eval")
+        if out and rank == 0:  # A folder that is bad or in use fails now, not hours in.
+            check_free(stack.enter_context(held))
         loaded = models.load_any(source, hda_decoder, device)
-        if out:
-            out.mkdir(parents=True, exist_ok=True)  # A bad path fails now, not hours in.
+        run = workspace.run_or_checkpoint(source)
+        seen = training_of(run, loaded) if run else None
         # The generated world is a temporary folder, so its embeddings would never be asked for.
         keep = cache and not generated
         embedder = Embedder(loaded, batch_size=batch_size, decoder=decoder, cache=keep)
         results = {name: opened.score(embedder) for name, opened in planned.suites.items()}
         if rank > 0:
             return
-        out = out or workspace.new_folder(workspace.RESULTS, "synthetic" if generated else "eval")
+        if seen:
+            results = {
+                name: compared_with(seen, results[name], opened.clips)
+                for name, opened in planned.suites.items()
+            }
+        out = out or stack.enter_context(held)
         record = write_results(
             out,
             results,
@@ -113,6 +127,9 @@ def evaluate(
             decoder=decoder,
         )
     (print_json if json else _print_results)(record)
+    for name, result in results.items():
+        for warning in result.warnings:
+            log.warning("Warning for %s. %s", name, warning)
     log.info("Wrote %s. For tables and charts: hoi report %s", out / RESULTS_FILE, out)
 
 

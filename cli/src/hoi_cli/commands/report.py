@@ -1,6 +1,7 @@
 """`hoi report`: tables, charts and examples from the results of `hoi eval`."""
 
 import logging
+from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -36,9 +37,10 @@ def report(
     from hoi_eval.report import write_report
 
     results = results or [_newest_results()]
-    out = out or workspace.new_folder(workspace.RESULTS, "report")
-    page = out if out.suffix.lower() == ".html" else out / "report.html"
-    written = write_report(results, page, names=name or (), overwrite=overwrite)
+    with ExitStack() as stack:
+        out = out or stack.enter_context(workspace.output_folder(None, workspace.RESULTS, "report"))
+        page = out if out.suffix.lower() == ".html" else out / "report.html"
+        written = write_report(results, page, names=name or (), overwrite=overwrite)
     if json:
         print_json(asdict(written))
     else:

@@ -18,6 +18,8 @@ from hoi_eval.shots import Input
 log = logging.getLogger(__name__)
 
 SAVE_EVERY_SECONDS = 20
+READING = 2
+"""Raised whenever the same times in the same file come to mean other frames."""
 
 
 class EmbeddingCache:
@@ -28,7 +30,7 @@ class EmbeddingCache:
     """
 
     def __init__(self, fingerprint: str, decoder: str) -> None:
-        model = _digest(fingerprint, version("hoi-data"), version("hoi-eval"))
+        model = _digest(fingerprint, READING, version("hoi-data"), version("hoi-eval"))
         self.folder = cache_folder() / "embeddings" / model
         self._decoder = decoder
         self._stamps: dict[Path, str] = {}

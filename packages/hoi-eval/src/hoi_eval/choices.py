@@ -3,7 +3,7 @@
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from statistics import fmean
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from hoi_data import InputError
 from hoi_eval.embedding import Embedder
+from hoi_eval.predictions import Prediction
 from hoi_eval.scores import Example, Score
 from hoi_eval.shots import Input
 
@@ -38,6 +39,14 @@ class Outcome:
     tied: int
     """How many it put level with the right one, that one included."""
     choice: int
+    cosine: float = 0.0
+    """Of the choice."""
+    leaders: np.ndarray = field(default_factory=lambda: np.zeros(0, int), compare=False)
+    """The options that share the first place: as a rule, just the choice."""
+
+    def share(self, options: Sequence[int]) -> float:
+        """The probability, in percent, that one of `options` is first, if ties fall at random."""
+        return 100 * float(np.isin(self.leaders, options).mean())
 
     def top(self, k: int) -> float:
         """The probability that the right option is among the first `k`, if ties fall at random."""
@@ -86,6 +95,18 @@ def accuracy(outcomes: Sequence[Outcome], k: int = 1) -> Score:
     )
 
 
+def mean_class_accuracy(outcomes: Sequence[Outcome], classes: Sequence[str]) -> Score:
+    """Top-1 with every class weighing the same, so its samples are the `classes` that occur."""
+    by_class = defaultdict(list)
+    for outcome in outcomes:
+        by_class[classes[outcome.question.answer]].append(100 * outcome.top(1))
+    return Score(
+        ({name: fmean(values) for name, values in by_class.items()},),
+        chance=100 / len(classes),
+        best_constant=100 / len(by_class),
+    )
+
+
 def top1_and_top5(outcomes: Outcomes) -> dict[str, Score]:
     return {
         f"{task}_top{k}": accuracy(found, k) for task, found in outcomes.items() for k in (1, 5)
@@ -109,14 +130,36 @@ def examples(outcomes: Outcomes) -> list[Example]:
     return drawn
 
 
+def predictions(outcomes: Outcomes, classes: Sequence[str] = ()) -> list[Prediction]:
+    """`classes` names what each option stands for, if that is the same in every question."""
+    return [
+        Prediction(
+            task=task,
+            id=(asked := outcome.question).id,
+            given=asked.query,
+            answer=asked.options[asked.answer],
+            prediction=asked.options[outcome.choice],
+            cosine=round(outcome.cosine, 6),
+            rank=outcome.above + 1,
+            tied=len(outcome.leaders),
+            correct=outcome.top(1),
+            classes=(classes[asked.answer], classes[outcome.choice]) if classes else None,
+        )
+        for task, answered in outcomes.items()
+        for outcome in answered
+    ]
+
+
 def _answer(embedder: Embedder, questions: Sequence[Question]) -> Iterator[Outcome]:
     for group in _by_options(questions):
         for start in range(0, len(group), ROWS_AT_ONCE):
             block = group[start : start + ROWS_AT_ONCE]
             cosines = embedder.similarity([q.query for q in block], block[0].options)
             lead = cosines - cosines[np.arange(len(block)), [q.answer for q in block]][:, None]
-            counts = (lead > TIE).sum(1), (abs(lead) <= TIE).sum(1), cosines.argmax(1)
-            yield from map(Outcome, block, *(column.tolist() for column in counts))
+            best = cosines.max(1)
+            columns = (lead > TIE).sum(1), (abs(lead) <= TIE).sum(1), cosines.argmax(1), best
+            leaders = map(np.flatnonzero, cosines >= best[:, None] - TIE)
+            yield from map(Outcome, block, *(column.tolist() for column in columns), leaders)
 
 
 def _by_options(questions: Sequence[Question]) -> list[list[Question]]:

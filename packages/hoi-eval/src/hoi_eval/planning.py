@@ -1,6 +1,6 @@
 """Which suites to run on which data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -53,7 +53,13 @@ def plan(
         raise InputError(
             f"{shared}: holds no suite's data. Name a suite with --suite to see what it needs."
         )
+    check_texts_are_used(planned.suites, options)
     return planned
+
+
+def check_texts_are_used(suites: Collection[str], options: Options) -> None:
+    if options.texts and "clips" not in suites:
+        raise InputError("Only the suite clips ranks given texts. Run it, or leave them out.")
 
 
 def no_data(name: str) -> InputError:

@@ -1,9 +1,10 @@
-"""The results folder: `results.json` for the figures, `details.json` for what a report adds."""
+"""The results folder: the figures, each prediction, and the details that a report adds."""
 
 import base64
 import io
+import os
 import platform
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from importlib.metadata import version
 from pathlib import Path
@@ -12,16 +13,31 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from hoi_data import InputError
 from hoi_data.files import write_json
+from hoi_data.tables import write_table
 from hoi_data.video import segment_middles
+from hoi_eval.predictions import COLUMNS, Prediction, commonest_mistakes, confusions
 from hoi_eval.scores import CONFIDENCE, RESAMPLES, Example, SuiteResult
 from hoi_eval.shots import Input
 
 FORMAT_VERSION = 1
 RESULTS_FILE = "results.json"
 DETAILS_FILE = "details.json"
+PREDICTIONS_FILE = "predictions.csv"
+MISTAKES_SHOWN = 8
+CLIPS_OF_A_MISTAKE = 2
 STRIP_FRAMES = 4
 STRIP_HEIGHT = 112
+
+
+def check_free(folder: Path) -> None:
+    """Refuse a folder in which writing a result would replace something, whoever made it."""
+    if folder.is_file() or (folder / RESULTS_FILE).exists():
+        raise InputError(f"{folder}: holds a result already. Give another --out.")
+    for name in (RESULTS_FILE, DETAILS_FILE, PREDICTIONS_FILE):
+        if os.path.lexists(folder / name):
+            raise InputError(f"{folder / name}: would be replaced. Move it, or give another --out.")
 
 
 def write_results(
@@ -33,7 +49,7 @@ def write_results(
     not_run: Mapping[str, str],
     decoder: str,
 ) -> dict[str, Any]:
-    """Write both files, and return what `results.json` holds."""
+    """Write the three files, and return what `results.json` holds."""
     record = {
         "format_version": FORMAT_VERSION,
         "model": model,
@@ -51,6 +67,9 @@ def write_results(
         "not_run": not_run,
     }
     details = {name: _details(result, decoder) for name, result in suites.items()}
+    rows = [{"suite": name, **row} for name, result in suites.items() for row in result.predictions]
+    check_free(folder)
+    write_table(folder / PREDICTIONS_FILE, rows, None if rows else ["suite", *COLUMNS])
     write_json(
         folder / DETAILS_FILE, {"format_version": FORMAT_VERSION, "suites": details}, indent=None
     )
@@ -69,6 +88,21 @@ def _details(result: SuiteResult, decoder: str) -> dict[str, Any]:
         "limits": {name: score.limits for name, score in result._scores.items()},
         "verbs": result._verbs,
         "examples": [_example(example, decoder) for example in result._examples],
+        "confusions": confusions(result._predictions),
+        "mistakes": [
+            _mistake(made, decoder)
+            for made in commonest_mistakes(result._predictions, MISTAKES_SHOWN)
+        ],
+    }
+
+
+def _mistake(made: Sequence[Prediction], decoder: str) -> dict[str, Any]:
+    shown = made[:: max(len(made) // CLIPS_OF_A_MISTAKE, 1)][:CLIPS_OF_A_MISTAKE]
+    return {
+        "task": made[0].task,
+        "classes": made[0].classes,
+        "count": len(made),
+        "clips": [{"id": each.id, **_shown(each.given, decoder)} for each in shown],
     }
 
 

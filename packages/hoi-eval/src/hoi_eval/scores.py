@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from hoi_eval.predictions import Prediction
 from hoi_eval.shots import Input
 
 RESAMPLES = 2000
 CONFIDENCE = 0.95
 ROUNDING = 1e-6
+MEAN_CLASS = "mean_class"
+"""In the name of each metric whose samples are classes, and not clips."""
 
 
 @dataclass(frozen=True)
@@ -110,9 +113,23 @@ class SuiteResult:
     protocol: dict[str, Any]
     notes: list[str]
     """What a reader of the figures should know."""
+    warnings: list[str] = field(default_factory=list)
+    """Why the figures may flatter the model."""
+    training: dict[str, Any] | None = None
+    """If a run was given: how many of the scored clips it trained on (`seen_clips`), how many
+    others share a recording or group with those (`seen_groups`), how many have a text that it never
+    saw (`unseen_labels`, None if unknown), and whether all its footage is known (`complete`)."""
     _scores: dict[str, Score] = field(repr=False)
     _examples: list[Example] = field(repr=False)
     _verbs: dict[str, str] = field(repr=False)
+    _predictions: Sequence[Prediction] = field(default=(), repr=False)
+    _facts: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
+    """More columns of `predictions`, by id."""
+
+    @property
+    def predictions(self) -> list[dict[str, Any]]:
+        """The rows of `predictions.csv`: one for each question. Retrieval has none."""
+        return [{**each.row(), **self._facts.get(each.id, {})} for each in self._predictions]
 
 
 def summarise(
@@ -122,6 +139,7 @@ def summarise(
     skipped: Mapping[str, str],
     protocol: dict[str, Any],
     examples: Sequence[Example],
+    predictions: Sequence[Prediction] = (),
     verbs: dict[str, str] | None = None,
     notes: Sequence[str] = (),
 ) -> SuiteResult:
@@ -140,6 +158,7 @@ def summarise(
         _scores=scores,
         _examples=list(examples),
         _verbs=verbs or {},
+        _predictions=predictions,
     )
 
 

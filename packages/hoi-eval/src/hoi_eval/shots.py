@@ -25,6 +25,11 @@ class Span:
     def of(cls, clip: Clip, count: int) -> "Span":
         return cls(clip.video, count, clip.start, clip.end, clip.fps)
 
+    def __str__(self) -> str:
+        start = f" from {self.start:.2f} s" if self.start else ""
+        end = f" to {self.end:.2f} s" if self.end else ""
+        return f"{self.video}{start}{end}"
+
     @property
     def sources(self) -> tuple[Path, ...]:
         return (self.video,)
@@ -45,6 +50,9 @@ class Stills:
     """Single frames in a row, each a file and a frame number in it. An image is frame 0."""
 
     frames: tuple[tuple[Path, int], ...]
+
+    def __str__(self) -> str:
+        return ", ".join(f"{path} frame {index}" for path, index in dict.fromkeys(self.frames))
 
     @property
     def sources(self) -> tuple[Path, ...]:

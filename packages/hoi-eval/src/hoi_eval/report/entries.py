@@ -8,6 +8,7 @@ from typing import Any
 
 from hoi_data import InputError
 from hoi_data.files import check_format_version, read_json
+from hoi_eval.report.confusion import Confusion
 from hoi_eval.results import DETAILS_FILE, FORMAT_VERSION, RESULTS_FILE
 from hoi_eval.scores import ROUNDING, Score
 
@@ -30,6 +31,11 @@ class Entry:
     """Ids and reasons."""
     verbs: dict[str, str]
     examples: list[dict[str, Any]]
+    warnings: list[str]
+    training: dict[str, Any]
+    confusions: dict[str, Confusion]
+    """By task."""
+    mistakes: list[dict[str, Any]]
 
     @property
     def label(self) -> str:
@@ -115,6 +121,13 @@ def _entry(
         skipped=[(item["id"], item["reason"]) for item in figures["skipped"]],
         verbs={key: str(verb) for key, verb in details["verbs"].items()},
         examples=[dict(example) for example in details["examples"]],
+        # The first release wrote none of the rest.
+        warnings=[str(warning) for warning in figures.get("warnings", ())],
+        training=dict(figures.get("training") or {}),
+        confusions={
+            task: Confusion.of(**stored) for task, stored in details.get("confusions", {}).items()
+        },
+        mistakes=[dict(mistake) for mistake in details.get("mistakes", ())],
     )
 
 

@@ -24,7 +24,7 @@ SUITE_TITLES = {
     "egomcq": "EgoMCQ: which of five clips a narration describes",
     "ek-mir": "EK-MIR: multi-instance retrieval",
     "ek-mir-unseen": "EK-MIR-Unseen: retrieval on unseen pairs of verb and noun",
-    "clips": "Clips: each clip against all the texts of its manifest",
+    "clips": "Clips: each clip against all the candidate texts",
 }
 CUES = {"hand_centric": "Hand-centric", "object_centric": "Object-centric"}
 VARIANTS = {**CUES, "original": "Original"}
@@ -67,6 +67,13 @@ _STATUS = _plain(
     image_retrieval="Image retrieval",
     change_identification="Change identification",
 )
+_CLIPS = _plain(
+    top1="Top-1",
+    top5="Top-5",
+    verb_top1="Verb",
+    noun_top1="Noun",
+    mean_class_top1="Mean class",
+)
 
 LAYOUTS = {
     "dehoi": [
@@ -85,5 +92,5 @@ LAYOUTS = {
     ],
     "ek-mir": [Layout("EK-MIR (as in the paper's Table 7)", _RETRIEVAL)],
     "ek-mir-unseen": [Layout("EK-MIR-Unseen (as in the paper's Table 7)", _RETRIEVAL)],
-    "clips": [Layout("Clip-to-text accuracy", _plain(top1="Top-1", top5="Top-5"))],
+    "clips": [Layout("Clip-to-text accuracy", _CLIPS)],
 }

@@ -7,7 +7,7 @@ from itertools import groupby
 from hoi_eval.report.entries import Entry, Interval
 from hoi_eval.report.layouts import LAYOUTS, Column
 from hoi_eval.report.published import PUBLISHED
-from hoi_eval.scores import ROUNDING
+from hoi_eval.scores import MEAN_CLASS, ROUNDING
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,10 @@ def suite_tables(suite: str, entries: Sequence[Entry]) -> list[Table]:
     return tables
 
 
+def suite_warnings(entries: Sequence[Entry]) -> list[str]:
+    return [f"Warning for {entry.name}. {text}" for entry in entries for text in entry.warnings]
+
+
 def suite_notes(entries: Sequence[Entry]) -> list[str]:
     """What a reader of the tables should know, each thing once."""
     notes = []
@@ -69,6 +73,11 @@ def suite_notes(entries: Sequence[Entry]) -> list[str]:
         f"{entry.name}: {entry.count:,} scored at {entry.protocol.get('frames')} frames, "
         f"{len(entry.skipped):,} skipped."
         for entry in entries
+    ]
+    notes += [
+        f"{entry.name}: no test clip, recording or group was found in its training data."
+        for entry in entries
+        if entry.training.get("complete") and not entry.warnings
     ]
     return notes + [note for entry in entries[1:] for note in _pairing_notes(entry, entries[0])]
 
@@ -109,7 +118,7 @@ def _baselines(entries: Sequence[Entry]) -> Iterator[Row]:
 
 def _pairing_notes(entry: Entry, first: Entry) -> Iterator[str]:
     ours, theirs = (
-        {name for score in each.scores.values() for name in score.samples[0]}
+        {name for m, s in each.scores.items() if MEAN_CLASS not in m for name in s.samples[0]}
         for each in (entry, first)
     )
     pair = f"{entry.name} and {first.name}"

@@ -1,12 +1,14 @@
 """What the suites have in common: their options, and how they find their files."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-from hoi_data import InputError
+from hoi_data import Clip, InputError
 from hoi_data.limits import MAX_FRAMES_PER_READ
+from hoi_data.texts import Candidate
 from hoi_eval.embedding import Embedder
 from hoi_eval.scores import SuiteResult
 
@@ -24,6 +26,7 @@ class Options:
     verb_labels: str = "spoken"
     template: str = TEMPLATE
     unseen_ids: Path | None = None
+    texts: Sequence[Candidate] = ()
 
     def __post_init__(self) -> None:
         if self.frames is not None and not 1 <= self.frames <= MAX_FRAMES_PER_READ:
@@ -56,6 +59,8 @@ class Suite(ABC):
 
     needs: ClassVar[str]
     """The data that the suite needs, as a noun phrase."""
+    clips: Sequence[Clip] = ()
+    """The footage behind the samples, under their ids, to compare with what a run trained on."""
 
     def __init__(self, data: Path, options: Options) -> None:
         if not data.exists():

@@ -1,47 +1,139 @@
-"""Any manifest: each clip against all its distinct texts."""
+"""Any manifest: each clip against all its distinct texts, or against those given."""
 
-from hoi_data import read_manifest
-from hoi_eval.choices import Question, accuracy, ask, examples, require_some
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hoi_data import InputError, read_manifest
+from hoi_data.texts import Candidate, distinct
+from hoi_eval.choices import (
+    Outcome,
+    Question,
+    accuracy,
+    ask,
+    examples,
+    mean_class_accuracy,
+    predictions,
+    require_some,
+)
 from hoi_eval.embedding import Embedder
-from hoi_eval.scores import SuiteResult, summarise
+from hoi_eval.scores import MEAN_CLASS, Score, SuiteResult, summarise
 from hoi_eval.shots import Span
 from hoi_eval.suites.base import PAPER_FRAMES, Suite
 
 MANIFEST_NAMES = ("clips.csv", "clips.tsv", "clips.jsonl", "original.csv")
+PARTS = ("verb", "noun")
 
 
 class Clips(Suite):
     needs = "a clip manifest with the columns video and text"
 
     def read(self) -> None:
-        candidates = [self.data, *(self.data / name for name in MANIFEST_NAMES)]
-        manifest = next((path for path in candidates if path.is_file()), None)
+        paths = [self.data, *(self.data / name for name in MANIFEST_NAMES)]
+        manifest = next((path for path in paths if path.is_file()), None)
         if manifest is None:
             raise self.missing()
         self.clips = read_manifest(manifest)
-        self.texts = sorted({clip.text for clip in self.clips if clip.text})
-        if not self.texts:
+        own = distinct(Candidate(clip.text, clip.verb, clip.noun) for clip in self.clips)
+        if not own:
             raise self.missing()
+        self.candidates = sorted(self.options.texts or own)
+        self.texts = [candidate.text for candidate in self.candidates]
+        # A list may spell a label in another case. If it has both, each is its own.
+        numbers = {text.casefold(): index for index, text in enumerate(self.texts)}
+        numbers |= {text: index for index, text in enumerate(self.texts)}
+        found = {c.id: numbers.get(c.text, numbers.get(c.text.casefold())) for c in self.clips}
+        self.answers = {name: index for name, index in found.items() if index is not None}
+        if not self.answers:
+            raise InputError(
+                f"{manifest}: none of its texts, such as {own[0].text!r}, is among the candidates. "
+                "Give texts that include the right answers."
+            )
 
     def score(self, embedder: Embedder) -> SuiteResult:
         frames = self.options.frames or getattr(embedder.model, "num_frames", None) or PAPER_FRAMES
-        answers = {text: index for index, text in enumerate(self.texts)}
         questions = [
-            Question(clip.id, Span.of(clip, frames), self.texts, answers[clip.text])
+            Question(clip.id, Span.of(clip, frames), self.texts, self.answers[clip.id])
             for clip in self.clips
-            if clip.text
+            if clip.id in self.answers
         ]
         outcomes, skipped = ask(embedder, {"clips": questions})
         require_some(outcomes, skipped)
-        untitled = {c.id: f"{c.origin}: has no text. Add one." for c in self.clips if not c.text}
+        answered = outcomes["clips"]
+        scores = {f"top{k}": accuracy(answered, k) for k in (1, 5)}
+        scores |= {f"{p}_top1": score for p in PARTS if (score := self._part_accuracy(p, answered))}
+        scores[f"{MEAN_CLASS}_top1"] = mean_class_accuracy(answered, self.texts)
         return summarise(
-            {f"top{k}": accuracy(outcomes["clips"], k) for k in (1, 5)},
-            count=len(outcomes["clips"]),
-            skipped=untitled | skipped,
-            protocol={
-                "frames": frames,
-                "candidates": len(self.texts),
-                "synthetic": any(clip.synthetic for clip in self.clips),
-            },
+            scores,
+            count=len(answered),
+            skipped=self._unasked() | skipped,
+            protocol=self._protocol(frames),
             examples=examples(outcomes),
+            predictions=predictions(outcomes, self.texts),
+            notes=self._notes(),
         )
+
+    def _part_accuracy(self, part: str, outcomes: Sequence[Outcome]) -> Score | None:
+        """How often the first text has the clip's verb, or its noun. None if no clip has one."""
+        truth = {clip.id: getattr(clip, part).casefold() for clip in self.clips}
+        if not (asked := {o.question.id: o for o in outcomes if truth[o.question.id]}):
+            return None
+        labels = self._labels(part, truth)
+        # A clip's own text is right, even if other rows give that text another label.
+        right = {
+            name: [o.question.answer, *np.flatnonzero(labels == truth[name]).tolist()]
+            for name, o in asked.items()
+        }
+        wins = Counter(index for indices in right.values() for index in set(indices))
+        return Score(
+            ({name: o.share(right[name]) for name, o in asked.items()},),
+            chance=100 * wins.total() / len(asked) / len(labels),
+            best_constant=100 * max(wins.values()) / len(asked),
+        )
+
+    def _labels(self, part: str, truth: dict[str, str]) -> np.ndarray:
+        """Each candidate's verb or noun: a clip's, the list's, or the longest that it contains."""
+        by_clips = {index: truth[name] for name, index in self.answers.items() if truth[name]}
+        listed = [getattr(candidate, part).casefold() for candidate in self.candidates]
+        known = sorted({*truth.values(), *listed} - {""}, key=lambda word: (-len(word), word))
+
+        def contained(text: str) -> str:
+            return next((word for word in known if _spaced(word) in _spaced(text)), "")
+
+        return np.array(
+            [by_clips.get(i) or listed[i] or contained(text) for i, text in enumerate(self.texts)]
+        )
+
+    def _unasked(self) -> dict[str, str]:
+        return {
+            clip.id: f"{clip.origin}: {clip.text!r} is not among the candidates. Add it to them."
+            if clip.text
+            else f"{clip.origin}: has no text. Add one."
+            for clip in self.clips
+            if clip.id not in self.answers
+        }
+
+    def _protocol(self, frames: int) -> dict[str, Any]:
+        digest = hashlib.sha256(ascii(self.texts).encode()).hexdigest()[:12]
+        return {
+            "frames": frames,
+            "candidates": len(self.texts),
+            **({"given_texts": digest} if self.options.texts else {}),
+            "synthetic": any(clip.synthetic for clip in self.clips),
+        }
+
+    def _notes(self) -> list[str]:
+        notes = []
+        if left := sum(bool(clip.text) and clip.id not in self.answers for clip in self.clips):
+            notes.append(f"Clips left out, as their text is not among those given: {left:,}.")
+        if len(self.texts) == 1:
+            notes.append("There is only one text to choose from, so every model scores 100.")
+        return notes
+
+
+def _spaced(text: str) -> str:
+    """So that one is in another only as whole words."""
+    return f" {text.casefold().replace('-', ' ').replace('_', ' ')} "

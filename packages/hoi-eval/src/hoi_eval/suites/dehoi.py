@@ -9,7 +9,7 @@ from hoi_data import Clip, InputError, read_manifest
 from hoi_data.datasets.ek100 import noun_phrase
 from hoi_data.files import check_format_version, read_json
 from hoi_data.tables import read_rows
-from hoi_eval.choices import Question, ask, examples, require_some, top1_and_top5
+from hoi_eval.choices import Question, ask, examples, predictions, require_some, top1_and_top5
 from hoi_eval.embedding import Embedder
 from hoi_eval.scores import Score, SuiteResult, summarise
 from hoi_eval.shots import Span
@@ -40,11 +40,12 @@ class Dehoi(Suite):
             raise self.missing()
         self.frames = self._frame_count(folder)
         built = [*VARIANTS, *(name for name in CONTROLS if (folder / f"{name}.csv").exists())]
-        self.clips = {
+        self.variants = {
             name: {clip.id: clip for clip in read_manifest(folder / f"{name}.csv")}
             for name in built
         }
-        spoken = {_spelling(clip.verb) for clip in self.clips["original"].values() if clip.verb}
+        self.clips = list(self.variants["original"].values())
+        spoken = {_spelling(clip.verb) for clip in self.clips if clip.verb}
         if not spoken:
             raise self.missing("a testbed whose clips have a verb")
         self.taxonomy = (folder / "verbs.csv").exists()
@@ -61,7 +62,7 @@ class Dehoi(Suite):
         require_some(outcomes, skipped)
         shown = examples(outcomes)
         classes = {name: index for name, index in classes.items() if name not in unread}
-        for control in [name for name in self.clips if name in CONTROLS]:
+        for control in [name for name in self.variants if name in CONTROLS]:
             answered, unread = ask(embedder, {control: self._questions(control, classes)})
             outcomes |= answered
             skipped |= {f"{control}/{name}": reason for name, reason in unread.items()}
@@ -73,6 +74,7 @@ class Dehoi(Suite):
             verbs={name: self._verb(name, index) for name, index in classes.items()},
             protocol=self._protocol(),
             examples=shown,
+            predictions=predictions(outcomes, list(self.keys.values())),
             notes=self._notes(),
         )
 
@@ -91,10 +93,10 @@ class Dehoi(Suite):
         """The verb class of each clip that can be scored, and why the others cannot."""
         by_key = {key: index for index, key in self.keys.items()}
         classes, skipped = {}, {}
-        for name, clip in self.clips["original"].items():
+        for name, clip in self.variants["original"].items():
             numbered = self.taxonomy and clip.verb_class is not None
             index = clip.verb_class if numbered else by_key.get(_spelling(clip.verb))
-            if absent := [variant for variant in VARIANTS if name not in self.clips[variant]]:
+            if absent := [variant for variant in VARIANTS if name not in self.variants[variant]]:
                 skipped[name] = f"{clip.origin}: is not in {absent[0]}.csv. Build it again."
             elif not clip.verb:
                 skipped[name] = f"{clip.origin}: has no verb. Add one."
@@ -105,18 +107,18 @@ class Dehoi(Suite):
         return classes, skipped
 
     def _verb(self, name: str, index: int) -> str:
-        spoken = _spelling(self.clips["original"][name].verb)
+        spoken = _spelling(self.variants["original"][name].verb)
         return spoken if self.options.verb_labels == "spoken" else self.keys[index]
 
     def _questions(self, variant: str, classes: dict[str, int]) -> list[Question]:
         return [
             self._question(clip, classes[name])
-            for name, clip in self.clips[variant].items()
+            for name, clip in self.variants[variant].items()
             if name in classes
         ]
 
     def _question(self, clip: Clip, index: int) -> Question:
-        noun = self.clips["original"][clip.id].noun
+        noun = self.variants["original"][clip.id].noun
         options = self._candidates(self._verb(clip.id, index), index, noun)
         return Question(clip.id, Span.of(clip, self.frames), options, list(self.keys).index(index))
 
@@ -126,7 +128,7 @@ class Dehoi(Suite):
         return [self.options.sentence(each.replace("-", " "), noun_phrase(noun)) for each in verbs]
 
     def _protocol(self) -> dict[str, Any]:
-        generated = any(clip.synthetic for clip in self.clips["original"].values())
+        generated = any(clip.synthetic for clip in self.clips)
         return {
             "frames": self.frames,
             "candidates": len(self.keys),
@@ -143,6 +145,8 @@ class Dehoi(Suite):
                 f"The candidates are the testbed's {len(self.keys)} verbs, not EPIC-KITCHENS' 97 "
                 "classes, so the scores are not comparable with the paper's."
             )
+        if len(self.keys) == 1:
+            notes.append("There is only one verb to choose from, so every model scores 100.")
         if (inpainter := self.record.get("inpainter")) not in (None, "propainter"):
             notes.append(f"The inpainter was {inpainter}; the paper's is ProPainter.")
         if dropped := self.record.get("dropped"):

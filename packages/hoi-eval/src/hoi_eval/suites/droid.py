@@ -1,6 +1,7 @@
 """Table 3, right: the verb of a robot's instruction, from each of its cameras."""
 
 from collections import Counter
+from dataclasses import replace
 from functools import cache
 
 from hoi_data import InputError
@@ -12,6 +13,7 @@ from hoi_eval.choices import (
     ask,
     count_ids,
     examples,
+    predictions,
     require_some,
     top1_and_top5,
 )
@@ -45,6 +47,7 @@ class Droid(Suite):
         self.verbs = sorted(counts, key=lambda verb: (-counts[verb], verb))[:VERB_COUNT]
         single = [each for each in instructed if each.id in self.actions]
         self.episodes = [each for each in single if self.actions[each.id].verb in self.verbs]
+        self.clips = [replace(c, id=e.id, text="") for e in self.episodes for c in e.views.values()]
         self.selection = {
             "found": len(episodes),
             "successful_with_instruction": len(instructed),
@@ -76,6 +79,7 @@ class Droid(Suite):
                 "episodes": self.selection,
             },
             examples=examples(outcomes),
+            predictions=predictions(outcomes, self.verbs),
             notes=self._notes(sides_known=not outcomes.keys() & {"exterior_1", "exterior_2"}),
         )
 

@@ -1,9 +1,9 @@
 """Table 7, left: which of five clips a narration describes."""
 
-from hoi_data import InputError
+from hoi_data import Clip, InputError
 from hoi_data.datasets import ego4d
 from hoi_data.datasets.egomcq import KINDS, Choice, read_questions
-from hoi_eval.choices import Question, accuracy, ask, count_ids, examples, require_some
+from hoi_eval.choices import Question, accuracy, ask, count_ids, examples, predictions, require_some
 from hoi_eval.embedding import Embedder
 from hoi_eval.scores import SuiteResult, summarise
 from hoi_eval.shots import Span
@@ -26,6 +26,8 @@ class EgoMcq(Suite):
             raise self.missing(f"the Ego4D videos, beside {path.name}") from None
         self.videos = {uid: ego4d.video_path(folder, uid) for uid in uids}
         self.frames = self.options.frames or FRAMES
+        spans = {asked.id: self._span(asked.choices[asked.answer]) for asked in self.questions}
+        self.clips = [Clip(id=i, video=s.video, start=s.start, end=s.end) for i, s in spans.items()]
 
     def score(self, embedder: Embedder) -> SuiteResult:
         tasks: dict[str, list[Question]] = {kind: [] for kind in KINDS.values()}
@@ -40,6 +42,7 @@ class EgoMcq(Suite):
             skipped=skipped,
             protocol={"frames": self.frames},
             examples=examples(outcomes),
+            predictions=predictions(outcomes),
         )
 
     def _span(self, choice: Choice) -> Span:

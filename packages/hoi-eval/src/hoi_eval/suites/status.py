@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from hoi_data import InputError
+from hoi_data import Clip, InputError
 from hoi_data.datasets import ego4d
-from hoi_data.datasets.status import Pair, find_images, read_pairs
-from hoi_eval.choices import Question, accuracy, ask, count_ids, examples, require_some
+from hoi_data.datasets.status import Pair, State, find_images, read_pairs
+from hoi_eval.choices import Question, accuracy, ask, count_ids, examples, predictions, require_some
 from hoi_eval.embedding import Embedder
 from hoi_eval.scores import SuiteResult, summarise
 from hoi_eval.shots import Stills
@@ -28,6 +28,7 @@ class Status(Suite):
         self.source = "images" if from_images else "videos"
         self.frames = from_images or self._video_frames()
         self.copies = max((self.options.frames or FRAMES) // 2, 1)
+        self.clips = [_moment(pair, state) for pair in self.pairs for state in pair.states]
 
     def score(self, embedder: Embedder) -> SuiteResult:
         tasks: dict[str, list[Question]] = {task: [] for task in TASKS}
@@ -43,6 +44,7 @@ class Status(Suite):
             skipped=skipped,
             protocol={"frames": 2 * self.copies, "source": self.source},
             examples=examples(outcomes),
+            predictions=predictions(outcomes),
             notes=[] if tasks["change_identification"] else [no_changes],
         )
 
@@ -74,3 +76,9 @@ class Status(Suite):
             pair.id: [(ego4d.video_path(folder, pair.video_uid), s.frame) for s in pair.states]
             for pair in self.pairs
         }
+
+
+def _moment(pair: Pair, state: State) -> Clip:
+    """Where in Ego4D a picture is from. The name is enough to find it in a run's history."""
+    start, end = (frame / ego4d.FPS for frame in (state.frame, state.frame + 1))
+    return Clip(id=pair.id, video=Path(pair.video_uid), start=start, end=end)
