@@ -8,13 +8,17 @@ from PIL import Image
 from pyarrow.parquet import read_table
 
 import hoi_model
+from hoi_cli import models
 from hoi_data import Clip, World, read_frames, read_manifest, write_world
 from hoi_data.cues import read_cues
+from hoi_data.files import locked
 from hoi_data.resize import resize_boxes, source_boxes
 from hoi_data.video import open_video, segment_middles
 from hoi_data.world import VERBS
 from hoi_model import prediction, sliding
+from hoi_train import train
 from numbered import numbered, numbers, write_numbered
+from training import small
 
 TEXTS = ["--text", "open the $5 jar_^$", "--text", "close the lid"]
 
@@ -45,6 +49,53 @@ def test_a_noun_ranks_the_runs_verbs(hoi, run, video, tiny_lavila):
     assert "with --verb" in hoi("predict", video, "--model", tiny_lavila, "--noun=cup").stderr
 
 
+def test_without_texts_the_runs_are_ranked(hoi, run, video, tiny_lavila, tmp_path, monkeypatch):
+    def ranked(*arguments):
+        [found, *_] = result(hoi("predict", *arguments, "--top=99", "--json"))
+        return {row["text"] for row in found["ranking"]}
+
+    learnt, checkpoint = {clip.text for clip in World(count=24)}, next(run.glob("*/step-*"))
+    assert ranked(video, "--model", run) == ranked(video, "--model", checkpoint) == learnt
+    assert "24 texts from the model's training data" in hoi("predict", video, "--model", run).stderr
+    (table := tmp_path / "m.csv").write_text(f"video,text\n{video},a\n")
+    assert ranked(table, "--model", run) == learnt | {"a"}
+    table.write_text(f"video,text\n{video},a\n{video},b\n")
+    assert ranked(table, "--model", run) == {"a", "b"}
+    assert ranked(video, "--model", run, "--texts", table, "--text=c") == {"a", "b", "c"}
+    assert "nothing to rank" in hoi("predict", video, "--model", tiny_lavila).stderr
+    (exported := hoi_model.load(run)).texts = ("x", "y")
+    monkeypatch.setattr(models, "load", lambda *_: exported)
+    assert ranked(video, "--model", "exported.safetensors") == {"x", "y"}
+
+
+def test_a_run_that_never_saw_a_box_explains_only_with_cues(hoi, video, tmp_path):
+    (tmp_path / "m.csv").write_text(f"video,text\n{video},a\n{video},b\n")
+    run = train(small.config("data.path=m.csv", "train.batch_size=2"), tmp_path / "run").run
+    for option in ("--boxes", "--explain"):
+        done = hoi("predict", video, "--model", run, option, "--out=out")
+        assert done.returncode == 1 and "hoi detect" in done.stderr
+        assert not (tmp_path / "out").exists()
+    manifest = write_world(World(count=2, size=32, frames=4), tmp_path / "world")
+    found = result(hoi("predict", manifest, "--model", run, "--explain", "--json"))
+    assert found[0]["explanation"]["boxes"] == "given"
+
+
+def test_another_process_with_the_same_out_wins(hoi, run, video, tmp_path, monkeypatch):
+    with locked(tmp_path / "out"):
+        assert "in use" in hoi("predict", video, "--model", run, "--out=out").stderr
+
+    def load_while_another_finishes(*_):
+        (tmp_path / "out/a.npz").write_text("theirs")
+        return hoi_model.load(run)
+
+    monkeypatch.setattr(models, "load", load_while_another_finishes)
+    for command, out in (("predict", "out"), ("embed", "out/a.npz")):
+        assert hoi(command, video, "--model", run, "--out", out).returncode == 1
+        [theirs] = (tmp_path / "out").iterdir()
+        assert theirs.read_text() == "theirs"
+        theirs.unlink()
+
+
 def test_a_folder_is_its_videos_and_a_bad_one_stops_no_other(hoi, run, video):
     shutil.copy(video, video.with_name("1.mp4"))
     shutil.copy(video, video.with_name("1.MOV"))
@@ -69,6 +120,7 @@ def test_every_output_at_once(hoi, run, video, tmp_path):
     cues = read_cues(files["cues"])
     seen = {frame for first in (0, 60, 90) for frame in segment_middles(first, first + 60, 4)}
     assert cues.size == (64, 32) and [cue.frame for cue in cues.frames] == sorted(seen)
+    assert cues.labelled_by == f"model:{run}"
     assert open_video(files["boxes"]).frame_count == 150
     assert all(Image.open(files[kind]).width > 400 for kind in ("timeline", "explanation"))
     assert "is not empty" in hoi("predict", video, "--model", run, *TEXTS, *everything).stderr
@@ -126,7 +178,7 @@ def test_boxes_come_back_from_a_crop():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ([], "nothing to rank"),
+        (["--texts=gone.txt"], "cannot be read"),
         ([*TEXTS, "--noun=cup"], "either --text"),
         ([*TEXTS, "--segments", "--window=0"], "above 0 seconds"),
         ([*TEXTS, "--cues=a.json"], "is for --explain"),

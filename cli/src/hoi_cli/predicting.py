@@ -1,7 +1,6 @@
 """The work of `hoi predict` on one clip, and the files that it leaves."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from torch import Tensor
 from hoi_cli import pictures
 from hoi_data import Clip, InputError, write_manifest, write_video
 from hoi_data.cues import read_cues, write_cues
-from hoi_data.files import read_json, safe_name
+from hoi_data.files import safe_name
 from hoi_data.resize import resize_boxes, resize_to_bytes
 from hoi_data.training import Sampling
 from hoi_data.video import Video
@@ -24,29 +23,10 @@ FOLDER_FPS = 12
 """The rate at which a folder of frames that has none is played."""
 
 
-def candidate_texts(
-    texts: list[str] | None,
-    noun: str | None,
-    verbs: list[str] | None,
-    clips: Sequence[Clip],
-    model: str,
-) -> list[str]:
-    """The texts given; or each verb with the noun; or else the narrations of the clips."""
-    if texts and (noun or verbs):
-        raise InputError("Give either --text, or --noun and --verb.")
-    if noun and not verbs:
-        record = Path(model, "run.json")
-        verbs = read_json(record).get("verbs") if record.is_file() else None
-        if not verbs:
-            raise InputError(f"{model}: has no verbs of its own. Name each one with --verb.")
-    if verbs:
-        texts = [f"{verb} {noun or ''}" for verb in verbs]
-    return list(dict.fromkeys(filter(None, map(str.strip, texts or (c.text for c in clips)))))
-
-
 @dataclass(kw_only=True)
 class Predictor:
     model: HOIModel
+    name: str
     texts: list[str]
     noun: str | None
     top: int
@@ -110,7 +90,7 @@ class Predictor:
         cues = sliding.detect_windows(
             self.model, video, spans, self.frames, self.noun or clip.noun or None
         )
-        write_cues(cue_file, cues)
+        write_cues(cue_file, replace(cues, labelled_by=f"model:{self.name}"))
         drawn = pictures.boxed_frames(video, video.span(clip.start, clip.end), cues)
         write_video(drawing, drawn, fps=video.fps or FOLDER_FPS, crf=20)
 

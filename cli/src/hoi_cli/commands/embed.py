@@ -31,6 +31,7 @@ def embed(
     from hoi_data import InputError
     from hoi_data.files import atomic
     from hoi_data.progress import track
+    from hoi_data.reserving import check_absent, reserve
     from hoi_data.sources import find_clips
     from hoi_data.video import check_decoder
     from hoi_model.prediction import embed_parts
@@ -38,8 +39,8 @@ def embed(
     write = {".npz": _write_npz, ".parquet": _write_parquet}.get(out.suffix)
     if write is None:
         raise InputError(f"{out}: is of no known format. Name it *.npz or *.parquet.")
-    if out.exists() and not overwrite:
-        raise InputError(f"{out}: already exists. Choose another name, or add --overwrite.")
+    if not overwrite:
+        check_absent(out)
     check_decoder(decoder)
     clips = find_clips([data], fps=fps)
     loaded = models.load(models.source_or_newest_run(model), hda_decoder, device)
@@ -58,6 +59,8 @@ def embed(
             raise InputError(f"{data}: no clip could be read, so nothing was written.")
         columns = {name: np.stack([np.asarray(row[name]) for row in rows]) for name in rows[0]}
         write(partial, columns)
+        if not overwrite:
+            reserve(out)
     shapes = {name: list(column.shape) for name, column in columns.items()}
     if json:
         print_json({"out": out, "shapes": shapes, "skipped": skipped})

@@ -1,13 +1,14 @@
 """`hoi predict`: rank texts for your own video, and see what the model sees."""
 
 import logging
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from hoi_cli import models, workspace
-from hoi_cli.options import Decoder, Device, Fps, Frames, HdaDecoder, Json, Model
+from hoi_cli.options import Decoder, Device, Fps, Frames, HdaDecoder, Json, Model, Texts
 from hoi_cli.output import print_json, print_table
 
 log = logging.getLogger(__name__)
@@ -21,8 +22,11 @@ def predict(
     model: Model = None,
     text: Annotated[
         list[str] | None,
-        typer.Option(help="A text to rank. Repeatable.", show_default="the manifest's texts"),
+        typer.Option(
+            help="A text to rank. Repeatable.", show_default="the manifest's, or the run's"
+        ),
     ] = None,
+    texts: Texts = None,
     noun: Annotated[str | None, typer.Option(help="Rank verbs for this object instead.")] = None,
     verb: Annotated[
         list[str] | None,
@@ -62,51 +66,72 @@ def predict(
     """Rank texts for each video. Exits 1 if one cannot be read, after doing the others."""
     from dataclasses import replace
 
-    from hoi_cli.predicting import Predictor, candidate_texts
+    from hoi_cli.candidates import default_texts, given_texts
+    from hoi_cli.predicting import Predictor
     from hoi_data import InputError
     from hoi_data.files import write_json
     from hoi_data.progress import track
     from hoi_data.sources import find_clips
     from hoi_data.video import check_decoder
-    from hoi_model.prediction import decoder_of
+    from hoi_model.prediction import require_boxes
 
     check_decoder(decoder)
     clips, source = find_clips(videos, fps=fps), models.source_or_newest_run(model)
     if cues and (len(clips) > 1 or not explain):
         raise InputError("--cues is for --explain on one video. For several, use a manifest.")
     clips = [replace(clip, cues=cues or clip.cues) for clip in clips]
-    texts = candidate_texts(text, noun, verb, clips, source)
-    if not texts and (segments or explain or not boxes):
-        raise InputError("There is nothing to rank. Give --text, or --noun to rank verbs for it.")
+    run = workspace.run_or_checkpoint(source)
+    given = given_texts(text, texts, noun, verb, run)
     if out:
         workspace.check_empty(out)
-    writes = bool(out or boxes or segments or explain)
-    predictor = Predictor(
-        model=(loaded := models.load(source, hda_decoder, device)),
-        texts=texts,
-        noun=noun,
-        top=top,
-        frames=frames or loaded.num_frames,
-        window=window,
-        stride=window / 2 if stride is None else stride,
-        decoder=decoder,
-        folder=out or workspace.new_folder(workspace.PREDICTIONS, "predict"),
-    )
-    if boxes:
-        decoder_of(loaded)
+    loaded = models.load(source, hda_decoder, device)
+    if boxes or (explain and not all(clip.cues for clip in clips)):
+        require_boxes(loaded)
+    ranked = given or default_texts(clips, run, loaded)
+    if ranked and not given:
+        log.info(f"Ranking {len(ranked.texts):,} texts from {ranked.origin}, as none are given.")
+    if not ranked and (segments or explain or not boxes):
+        raise InputError(
+            f"There is nothing to rank, as {source} knows no texts. "
+            "Give --text, --texts, or --noun to rank verbs for it."
+        )
 
     results, skipped = [], []
-    for clip in track(clips, "Predicting", len(clips)):
-        try:
-            results.append(predictor.run(clip, boxes=boxes, segments=segments, explain=explain))
-        except InputError as error:
-            if len(clips) == 1:
-                raise
-            log.warning(f"Skipped {clip.id}: {error}")
-            skipped.append({"id": clip.id, "reason": str(error)})
-    record = {"format_version": 1, "model": source, "clips": results, "skipped": skipped}
-    if writes and results:
-        write_json(predictor.folder / "predictions.json", record)
+    with ExitStack() as stack:
+        if out or boxes or segments or explain:
+            out = stack.enter_context(
+                workspace.output_folder(out, workspace.PREDICTIONS, "predict")
+            )
+            workspace.check_empty(out)  # Another process may have filled it since.
+        predictor = Predictor(
+            model=loaded,
+            name=source,
+            texts=ranked.texts if ranked else [],
+            noun=noun,
+            top=top,
+            frames=frames or loaded.num_frames,
+            window=window,
+            stride=window / 2 if stride is None else stride,
+            decoder=decoder,
+            folder=out or workspace.PREDICTIONS,
+        )
+        for clip in track(clips, "Predicting", len(clips)):
+            try:
+                results.append(predictor.run(clip, boxes=boxes, segments=segments, explain=explain))
+            except InputError as error:
+                if len(clips) == 1:
+                    raise
+                log.warning(f"Skipped {clip.id}: {error}")
+                skipped.append({"id": clip.id, "reason": str(error)})
+        record = {
+            "format_version": 1,
+            "model": source,
+            "candidates": ranked and {"count": len(ranked.texts), "from": ranked.origin},
+            "clips": results,
+            "skipped": skipped,
+        }
+        if out and results:
+            write_json(out / "predictions.json", record)
     if json:
         print_json(record)
     else:
