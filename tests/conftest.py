@@ -50,6 +50,31 @@ def tiny_decoder(golden):
 
 
 @pytest.fixture(scope="session")
+def tiny_siglip(tmp_path_factory):
+    """A folder as Hugging Face would serve it, with random weights."""
+    import sentencepiece
+    import torch
+    from transformers import SiglipConfig, SiglipModel
+
+    folder = tmp_path_factory.mktemp("siglip")
+    with (folder / "spiece.model").open("wb") as file:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(["the quick brown fox jumps over a lazy dog"]),
+            model_writer=file,
+            model_type="char",
+            minloglevel=2,
+        )
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 4}
+    config = SiglipConfig(
+        text_config=sizes | {"num_hidden_layers": 1, "vocab_size": 32},
+        vision_config=sizes | {"num_hidden_layers": 3, "image_size": 32, "patch_size": 8},
+    )
+    torch.manual_seed(0)
+    SiglipModel(config).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
 def cuda():
     import torch
 

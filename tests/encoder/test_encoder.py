@@ -3,6 +3,7 @@ import copy
 import pytest
 import timm
 import torch
+from timm.layers import AttentionPoolLatent
 from torch import nn
 
 from hoi_encoder import (
@@ -15,6 +16,7 @@ from hoi_encoder import (
     merge_lora,
 )
 from hoi_encoder.layers import positions
+from hoi_encoder.pooling import AttentionPool
 
 
 @pytest.fixture(autouse=True)
@@ -104,3 +106,15 @@ def test_other_vits_are_refused():
         inflate_timm(vit("vit_base_patch16_224", reg_tokens=2))
     with pytest.raises(WeightsError, match="not a plain one"):
         inflate_timm(vit("vit_base_patch16_224", qk_norm=True))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_pooling_head_equals_timms(seed):
+    torch.manual_seed(seed)
+    head = AttentionPool(24, 3, 40, activation=torch.nn.GELU, eps=1e-6)
+    for parameter in head.parameters():
+        torch.nn.init.normal_(parameter, std=0.3)
+    tokens = torch.randn(5, 1 + 6 * seed, 24, requires_grad=True)
+    ours, plain = head(tokens), AttentionPoolLatent.forward(head, tokens)
+    torch.testing.assert_close(ours, plain)
+    torch.testing.assert_close(*(torch.autograd.grad(y.sum(), tokens) for y in (ours, plain)))

@@ -9,6 +9,7 @@ import hoi_model
 from hoi_data import InputError
 from hoi_model import checkpoint
 from hoi_model.building import ModelOptions, build
+from hoi_model.tensors import write_tensors
 from releases import random_state, save_helping_hands, save_lavila
 
 
@@ -107,8 +108,8 @@ def test_a_base_may_move_to_the_cache_but_not_change(adapted, tmp_path):
     with pytest.raises(InputError, match="which is gone"):
         hoi_model.load(path)
     moved = tmp_path / "cache/base.safetensors"
-    checkpoint.write_tensors(moved, state, {})
+    write_tensors(moved, state, {})
     assert hoi_model.load(path).fingerprint == expected
-    checkpoint.write_tensors(moved, state | {"module.ln_final.bias": torch.ones(128)}, {})
+    write_tensors(moved, state | {"module.ln_final.bias": torch.ones(128)}, {})
     with pytest.raises(InputError, match="other weights"):
         hoi_model.load(path)

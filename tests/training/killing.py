@@ -5,7 +5,7 @@ import time
 
 import torch
 
-from hoi_model import checkpoint
+from hoi_model import tensors as files
 from hoi_train import train
 from hoi_train.trainer import Trainer
 from training import small
@@ -19,7 +19,7 @@ LONG = [
 def train_and_announce(folder, pipe):
     """Report each step and each save. The test then picks its moment."""
     torch.set_num_threads(1)
-    step, save_file = Trainer.step, checkpoint.save_file
+    step, save_file = Trainer.step, files.save_file
     Trainer.step = lambda *arguments: pipe.send("step") or step(*arguments)
 
     def save_slowly(tensors, path, metadata):
@@ -30,7 +30,7 @@ def train_and_announce(folder, pipe):
         pipe.recv()
         path.write_bytes(whole)
 
-    checkpoint.save_file = save_slowly
+    files.save_file = save_slowly
     train(small.config(*LONG), folder, resume=True)
     pipe.send("done")
 

@@ -30,7 +30,8 @@ ABLATIONS = {
 
 def test_each_ablation_differs_from_paper_in_its_own_keys_alone():
     paper = flatten(load_config("paper"))
-    assert set(config_names()) == {"paper", "siglip", "tiny", *(f"ablation/{n}" for n in ABLATIONS)}
+    others = {"paper", "probe", "siglip", "tiny"}
+    assert set(config_names()) == others | {f"ablation/{name}" for name in ABLATIONS}
     for name, changes in ABLATIONS.items():
         found = flatten(load_config(f"ablation/{name}"))
         assert found == pytest.approx(paper | changes | {"name": f"ablation/{name}"})

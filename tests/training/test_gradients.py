@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from hoi_model.checkpoint import trainable_parameters
-from hoi_model.objective import SCORE, TERMS
+from hoi_model.objective import SCORE, TERMS, Dictionaries
 from training import small
 
 close = partial(torch.testing.assert_close, atol=1e-5, rtol=1e-5)
@@ -20,12 +20,14 @@ def plain_gradients(*overrides):
     """One forward pass, one sum and one backward pass."""
     made = small.trainer(*overrides)
     model, objective, data = made.model, made.objective, made.batches[1]
-    text, verbs, nouns = (
+    text, verbs, nouns, texts = (
         model.encode_tokens(model.tokenize(texts))
-        for texts in (data.texts, made.data.verbs, made.data.nouns)
+        for texts in (data.texts, made.data.verbs, made.data.nouns, model.texts)
     )
+    dictionaries = Dictionaries(verbs, nouns, texts if made.config.loss.action else texts[:0])
     done, batch = objective.encode(data.batch), data.batch
-    terms = objective.clip_terms(batch, done, verbs, nouns, batch.counts())
+    terms = {"action": torch.zeros(())}
+    terms |= objective.clip_terms(batch, done, dictionaries, batch.counts())
     terms["video_text"] = objective.video_text(done.encoding.video, text, batch.verbs, batch.nouns)
     (objective.total(terms) + terms[SCORE]).backward()
     return terms | {name: p.grad for name, p in trainable_parameters(model).items()}
@@ -36,6 +38,13 @@ def test_micro_batches_of_any_size(size):
     expected = plain_gradients("data.box_drop=0.4")
     assert all(expected[term] > 0 for term in TERMS)
     close(small.gradients("data.box_drop=0.4", f"train.micro_batch_size={size}"), expected)
+
+
+def test_the_action_term_adds_up_over_micro_batches():
+    expected = plain_gradients("loss.action=0.7", "model.head=true")
+    assert expected["action"] > 0 and expected["head.weight"].any()
+    split = small.gradients("loss.action=0.7", "model.head=true", "train.micro_batch_size=3")
+    close(split, expected)
 
 
 def test_activation_checkpointing():
@@ -70,9 +79,9 @@ def test_with_dropout_the_cached_pass_and_the_rerun_agree():
 
 def test_the_score_head_trains_nothing_else():
     made = small.trainer()
-    batch, words = made.batches[1].batch, torch.randn(8, 16)
+    batch, words = made.batches[1].batch, Dictionaries(*torch.randn(3, 24, 16))
     done = made.objective.encode(batch)
-    made.objective.clip_terms(batch, done, words, words, batch.counts())[SCORE].backward()
+    made.objective.clip_terms(batch, done, words, batch.counts())[SCORE].backward()
     moved = {name.split(".")[1] for name, p in made.model.named_parameters() if p.grad.any()}
     assert moved == {"score_head"}
 

@@ -1,7 +1,6 @@
 """`hoi demo`: the whole method in a few minutes, on the generated world."""
 
 import logging
-import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -39,8 +38,8 @@ def demo(
     out = out or workspace.new_folder(workspace.RUNS, "demo")
     workspace.check_empty(out)
     log.info(f"Training tiny on the generated world (synthetic), in {out}.")
-    if not train(load_config("tiny"), out).finished:
-        raise typer.Exit(128 + signal.SIGTERM)
+    if signal := train(load_config("tiny"), out).signal:
+        raise typer.Exit(128 + signal)
 
     model, world = hoi_model.load(out), World(count=TEST_CLIPS, split="test")
     clips = write_world(world, out / "test_clips").parent

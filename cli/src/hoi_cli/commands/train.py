@@ -2,7 +2,6 @@
 
 import logging
 import os
-import signal
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -15,7 +14,7 @@ from hoi_cli.output import print_json, print_table
 
 if TYPE_CHECKING:
     from hoi_train import Config, Outcome
-    from hoi_train.trainer import Validate
+    from hoi_train.validation import Validate
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +25,7 @@ def train(
     config: Annotated[
         str | None,
         typer.Option(
-            help="paper, siglip, tiny, ablation/NAME or a YAML file.",
+            help="probe, siglip, paper, tiny, ablation/NAME or a YAML file.",
             show_default="siglip with --data, else tiny",
         ),
     ] = None,
@@ -41,7 +40,8 @@ def train(
         typer.Option("--sweep", help="Train each combination of values such as train.seed=0,1."),
     ] = False,
     validate: Annotated[
-        str | None, typer.Option(help="A manifest, or SUITE=PATH, to score during training.")
+        str | None,
+        typer.Option(help="A manifest, or SUITE=PATH, to score. The best checkpoint is kept."),
     ] = None,
     decoder: Annotated[
         str | None, typer.Option(help="The video decoder: pyav or decord.", show_default="pyav")
@@ -57,7 +57,7 @@ def train(
         raise InputError("A sweep needs --out, the folder for its runs.")
     if resume and not (out := out or workspace.newest(workspace.RUNS, "metrics.jsonl")):
         raise InputError(f"There is no run in {workspace.RUNS}/ to resume. Name one with --out.")
-    flags = {"data.path": data, "data.decoder": decoder}
+    flags = {"data.path": data, "data.decoder": decoder, "data.validation": validate}
     fixed = [f"{key}={value}" for key, value in flags.items() if value]
     # Every config is composed before the first run, so that a slip in the last costs nothing.
     runs = {}
@@ -71,7 +71,7 @@ def train(
         if main:
             source = settings.data.path or "the generated world (synthetic), as no data is named"
             log.info(f"Training {settings.name} on {source}, in {folder}.")
-        score = _validation(validate, settings.data.decoder) if validate else None
+        score = _validation(settings) if settings.data.validation else None
         outcomes.append(hoi_train.train(settings, folder, resume=resume, validate=score))
         if not outcomes[-1].finished:
             break
@@ -80,8 +80,8 @@ def train(
     elif main:
         for outcome in outcomes:
             _print_outcome(outcome)
-    if not outcomes[-1].finished:
-        raise typer.Exit(128 + signal.SIGTERM)
+    if outcomes[-1].signal:
+        raise typer.Exit(128 + outcomes[-1].signal)
 
 
 def _compose(source: str | None, overrides: list[str], resumed: Path | None) -> "Config":
@@ -95,19 +95,23 @@ def _compose(source: str | None, overrides: list[str], resumed: Path | None) -> 
             return stored
         config = load_config(source, overrides)
         config.data.path = config.data.path or stored.data.path
+        config.data.validation = config.data.validation or stored.data.validation
         return config
     if source is None:
         source = "siglip" if load_config("tiny", overrides).data.path else "tiny"
     return load_config(source, overrides)
 
 
-def _validation(value: str, decoder: str) -> "Validate":
+def _validation(config: "Config") -> "Validate":
+    """The callback. Its path is made absolute in `config`, so that the run resumes anywhere."""
     from hoi_eval import evaluate
     from hoi_eval.suites import open_suite
     from hoi_eval.suites.base import Options
 
-    suite, _, path = ("", "", value) if Path(value).exists() else value.rpartition("=")
-    suite = suite or "clips"
+    value, decoder = str(config.data.validation), config.data.decoder
+    named = "=" in value and not Path(value).exists()
+    suite, path = value.split("=", 1) if named else ("clips", value)
+    config.data.validation = f"{suite}={Path(path).absolute()}"
     open_suite(suite, Path(path), Options())  # Missing data fails now, not hours in.
     return lambda model: (
         evaluate(model, suite, path, decoder=decoder, cache=False, shard=False).metrics
@@ -118,6 +122,8 @@ def _print_outcome(outcome: "Outcome") -> None:
     state = "finished" if outcome.finished else "saved, to continue with --resume,"
     label = " (synthetic)" if outcome.synthetic else ""
     title = f"{outcome.run}{label}: {state} at step {outcome.step:,}, {outcome.skipped:,} skipped"
+    if outcome.best_step:
+        title += f". It stands for its best checkpoint, of step {outcome.best_step:,}"
     bookkeeping = ("step", "clips", "skipped", "seconds", "data_wait_seconds")
     rows = [(k, f"{v:.4g}") for k, v in outcome.metrics.items() if k not in bookkeeping]
     if rows:

@@ -77,7 +77,7 @@ class DividedBlock(nn.Module):
         self.mlp_norm = nn.LayerNorm(width, eps)
         self.mlp = Mlp(width, mlp_width, act_layer=activation)  # type: ignore[arg-type]
 
-    def forward(self, x: Tensor, frames: int, lean: bool = False) -> Tensor:
+    def forward(self, x: Tensor, frames: int, lean: bool = False, over_time: bool = True) -> Tensor:
         """With `lean`, each frozen part takes the path that gives the same in less memory."""
 
         def attention(part: DividedAttention, norm: nn.Module, x: Tensor) -> Tensor:
@@ -85,7 +85,7 @@ class DividedBlock(nn.Module):
                 return _lean_attention(part, norm, x, frames)
             return part(norm(x), frames)
 
-        timed = x + attention(self.time, self.time_norm, x)
+        timed = x + attention(self.time, self.time_norm, x) if over_time else x
         # The residual is x, not `timed`: LaViLa's weights were trained that way.
         x = x + attention(self.space, self.space_norm, timed)
         if lean and is_frozen(self.mlp_norm, self.mlp):

@@ -13,13 +13,18 @@ def add_lora(
     rank: int = 8,
     alpha: float = 4,
     attentions: Sequence[str] = ("time", "space"),
+    first_block: int = 0,
 ) -> None:
-    """Freeze `encoder`, and give q, k, v and the output of these attentions an adapter each."""
+    """Freeze `encoder`, and give q, k, v and the output of these attentions an adapter each.
+
+    The blocks below `first_block` get none.
+    """
     from peft import LoraConfig, inject_adapter_in_model  # Takes seconds to import.
 
     if not attentions or set(attentions) - {"time", "space"}:
         raise ValueError(f"attentions must list time, space or both, not {attentions!r}.")
-    targets = rf"blocks\.\d+\.({'|'.join(attentions)})\.(q|k|v|out)"
+    blocks = "|".join(map(str, range(first_block, len(encoder.blocks))))
+    targets = rf"blocks\.({blocks})\.({'|'.join(attentions)})\.(q|k|v|out)"
     config = LoraConfig(r=rank, lora_alpha=alpha, target_modules=targets)  # type: ignore[arg-type]
     inject_adapter_in_model(config, encoder)
     encoder.lean = True

@@ -1,15 +1,14 @@
 """The video tower. It computes only the tubes that it is told are visible."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import torch
-from timm.layers import AttentionPoolLatent
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from hoi_encoder.divided import DividedBlock
-from hoi_encoder.layers import ACTIVATIONS, positions, select_tubes, table
+from hoi_encoder.layers import ACTIVATIONS, positions, resize_time, select_tubes, table
+from hoi_encoder.pooling import AttentionPool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +32,8 @@ class VideoConfig:
     pre_norm_eps: float | None = 1e-5
     """Of a norm before the first block, if there is one."""
     patch_bias: bool = False
+    image_blocks: int = 0
+    """How many of the lowest blocks skip time attention. The temporal table joins after them."""
 
     def __post_init__(self) -> None:
         if self.image_size % self.patch_size:
@@ -68,7 +69,8 @@ class TimeSformer(nn.Module):
             for _ in range(config.depth)
         )
         self.norm = nn.LayerNorm(width, config.eps)
-        self.head = _attention_head(config) if config.pool == "attention" else None
+        pools = config.pool == "attention"
+        self.head = AttentionPool(*sizes, activation=activation, eps=config.eps) if pools else None
         self.projection = (
             nn.Linear(width, config.embed_dim, bias=False) if config.embed_dim else nn.Identity()
         )
@@ -79,18 +81,41 @@ class TimeSformer(nn.Module):
         `visible` is [B, n] tube indices, and all N by default. The tokens are CLS, if there is
         one, then n for each frame in turn.
         """
+        return self.upper(self.lower(pixels, 0, visible), pixels.shape[1], 0)
+
+    def lower(self, pixels: Tensor, blocks: int, visible: Tensor | None = None) -> Tensor:
+        """The first part of `forward`: the [B, L, D] tokens after this many blocks."""
         x = self.embed_patches(pixels, visible)
         frames = x.shape[1]
-        x = (x + positions(self.space_embed, self.time_embed, frames, visible)).flatten(1, 2)
+        time = torch.zeros_like(self.time_embed) if self.config.image_blocks else self.time_embed
+        x = (x + positions(self.space_embed, time, frames, visible)).flatten(1, 2)
         if self.cls is not None:
             x = torch.cat([self.cls.expand(len(x), -1, -1), x], dim=1)
-        x = self.pre_norm(x)
-        for block in self.blocks:
+        return self._through(range(blocks), self.pre_norm(x), frames)
+
+    def upper(
+        self, tokens: Tensor, frames: int, blocks: int, visible: Tensor | None = None
+    ) -> Tensor:
+        """The rest of `forward`, on what `lower` gave. Only the [B, n] `visible` tubes go on."""
+        kept = select_tubes(self.patch_tokens(tokens, frames), visible)
+        x = tokens if visible is None else self._with_patches(tokens, kept)
+        return self.norm(self._through(range(blocks, self.config.depth), x, frames))
+
+    def _through(self, blocks: range, x: Tensor, frames: int) -> Tensor:
+        for index in blocks:
+            if 0 < index == self.config.image_blocks:
+                time = resize_time(self.time_embed, frames)[:, None]
+                x = self._with_patches(x, self.patch_tokens(x, frames) + time)
+            inputs = x, frames, self.lean, index >= self.config.image_blocks
             if self.checkpointing and torch.is_grad_enabled():
-                x = checkpoint(block, x, frames, self.lean, use_reentrant=False)
+                x = checkpoint(self.blocks[index], *inputs, use_reentrant=False)
             else:
-                x = block(x, frames, self.lean)
-        return self.norm(x)
+                x = self.blocks[index](*inputs)
+        return x
+
+    def _with_patches(self, tokens: Tensor, patches: Tensor) -> Tensor:
+        """CLS from [B, L, D] `tokens`, if there is one, then the [B, T, n, D] `patches`."""
+        return torch.cat([tokens[:, : int(self.cls is not None)], patches.flatten(1, 2)], dim=1)
 
     def embed_patches(self, pixels: Tensor, tubes: Tensor | None = None) -> Tensor:
         """[B, T, 3, H, W] pixels to [B, T, n, D] at the [B, n] `tubes`, before any position."""
@@ -118,12 +143,10 @@ class TimeSformer(nn.Module):
         """What an image model lacks: the temporal table, and time attention with its norm."""
         return [p for name, p in self.named_parameters() if "time" in name]
 
-
-def _attention_head(config: VideoConfig) -> nn.Module:
-    return AttentionPoolLatent(
-        config.width,
-        num_heads=config.heads,
-        mlp_ratio=(config.mlp_width + 0.5) / config.width,  # timm rounds the width down
-        norm_layer=partial(nn.LayerNorm, eps=config.eps),  # type: ignore[arg-type]
-        act_layer=ACTIVATIONS[config.activation],  # type: ignore[arg-type]
-    )
+    def lower_parameters(self, blocks: int) -> dict[str, nn.Parameter]:
+        """By name, those that belong to `lower` with this many blocks."""
+        parts = ["patch_embed.", "cls", "space_embed", "pre_norm."]
+        parts += [f"blocks.{index}." for index in range(blocks)]
+        if not blocks == self.config.image_blocks < self.config.depth:
+            parts.append("time_embed")
+        return {name: p for name, p in self.named_parameters() if name.startswith(tuple(parts))}

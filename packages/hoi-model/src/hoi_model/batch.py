@@ -13,7 +13,7 @@ class Batch:
     """B clips, ready for a training step."""
 
     frames: Tensor
-    """uint8 [B, T, S, S, 3], already at the model's size."""
+    """uint8 [B, T, S, S, 3], already at the model's size; or the model's `frozen_features`."""
     hand_boxes: Tensor
     """[B, T, K, 4] corners as fractions of the frame; zeros if absent."""
     object_boxes: Tensor
@@ -23,6 +23,8 @@ class Batch:
     """bool [B, N] over the noun dictionary."""
     noun_targets: Tensor
     """[B, M] dictionary rows that the noun loss matches; -1 if absent."""
+    text_targets: Tensor
+    """[B] rows of the dictionary of whole texts; -1 if absent."""
     noise: Tensor
     """[B, tubes + 1] uniform draws. Each clip brings its own, so no split changes its mask."""
 
@@ -39,13 +41,14 @@ class Batch:
         return Batch(*(tensor.pin_memory() for tensor in self._tensors()))
 
     def counts(self) -> Tensor:
-        """What losses average over: clips, hand boxes, object boxes, nouns, clips with a verb."""
+        """What losses average over: clips, hand boxes, object boxes, nouns, verbs and texts."""
         counted = (
             torch.ones_like(self.noise[:, 0]),
             is_present(self.hand_boxes),
             is_present(self.object_boxes),
             self.noun_targets >= 0,
             self.verbs.any(dim=1),
+            self.text_targets >= 0,
         )
         return torch.stack([items.sum(dtype=torch.float32) for items in counted])
 

@@ -10,7 +10,8 @@ from hoi_data import InputError
 from hoi_encoder import TextConfig, VideoConfig
 from hoi_hda import DecoderConfig, HDADecoder
 from hoi_model.checkpoint import load, resolve, stored_state, without_reconstruction
-from hoi_model.model import HOIModel, digest
+from hoi_model.digests import digest
+from hoi_model.model import HOIModel
 from hoi_model.pretrained import is_siglip
 from hoi_model.spec import Base, Lora, ModelSpec, Preprocessing
 
@@ -49,13 +50,21 @@ class ModelOptions:
     lora_alpha: float = 4.0
     train_heads: bool = False
     """Whether a pretrained decoder's heads train beside its adapters."""
+    train_blocks: int | None = None
+    """How many of the video tower's upper blocks train; all by default. The rest are frozen."""
+    head: bool = False
+    """Whether a new matrix learns a correction to the video embedding."""
+    probe: bool = False
+    """Train that matrix and nothing else, without masks, boxes or a new decoder."""
     new_towers: NewTowers = field(default_factory=NewTowers)
     new_decoder: NewDecoder = field(default_factory=NewDecoder)
 
     def __post_init__(self) -> None:
         sizes = [self.frames, *vars(self.new_towers).values(), *vars(self.new_decoder).values()]
-        if min(sizes) < 1 or self.lora_rank < 0:
-            raise InputError("model: frames and sizes must be from 1, and lora_rank from 0.")
+        if min(sizes) < 1 or min(self.lora_rank, self.train_blocks or 0) < 0:
+            raise InputError(
+                "model: frames and sizes must be from 1, and lora_rank and train_blocks from 0."
+            )
         if not 0 <= self.dropout < 1:
             raise InputError(f"model.dropout is {self.dropout}. Give a share from 0 to below 1.")
         if self.decoder and not self.base:
@@ -74,6 +83,8 @@ def build(options: ModelOptions) -> HOIModel:
 
 
 def _from_scratch(options: ModelOptions) -> HOIModel:
+    if options.probe or options.train_blocks is not None:
+        raise InputError("model.probe and model.train_blocks freeze a base. Set model.base too.")
     sizes = options.new_towers
     shared = {"width": sizes.width, "heads": sizes.heads, "mlp_width": 4 * sizes.width}
     video = VideoConfig(
@@ -92,8 +103,10 @@ def _from_scratch(options: ModelOptions) -> HOIModel:
         preprocessing=Preprocessing(resize="bicubic"),
         frames=options.frames,
         reconstruction=True,
+        head=options.head,
     )
     model = HOIModel(spec)
+    model.knows_boxes = False
     _start_with_coordinates(model)
     _start_with_distinct_texts(model)
     return model
@@ -103,39 +116,73 @@ def _from_base(options: ModelOptions, source: str) -> HOIModel:
     source = resolve(source)
     decoder_source = options.decoder and resolve(options.decoder)
     base = load(source, decoder_source)
-    inflated, adapted = is_siglip(source), options.lora_rank > 0
-    if base.spec.decoder:
-        config = replace(base.spec.decoder, dropout=options.dropout)
-    else:
-        config = _new_decoder(options, base.spec.video, base.text.config.embed_dim or 0, None)
-    decoder = HDADecoder(config)
-    if base.decoder:
-        decoder.load_state_dict(base.decoder.state_dict())
+    depth = base.spec.video.depth
+    inflated = is_siglip(source) or base.spec.video.image_blocks == depth
+    frozen = depth if options.probe else _frozen_blocks(options, depth)
+    if inflated:  # Time attention that is silent and will stay so need not run.
+        base.video.config = replace(base.video.config, image_blocks=frozen)
+    decoder = _decoder(options, base)
     lora = Lora(
         rank=options.lora_rank,
         alpha=options.lora_alpha,
         attentions=("space",) if inflated else ("time", "space"),
         decoder=base.decoder is not None,
     )
-    frozen = digest(without_reconstruction(stored_state(base)))
+    adapted = options.lora_rank > 0 and not options.probe and (frozen < depth or lora.decoder)
+    left_out = digest(without_reconstruction(stored_state(base)))
     spec = replace(
         base.spec,
-        decoder=config,
+        video=base.video.config,
+        decoder=decoder and decoder.config,
         frames=options.frames,
-        reconstruction=True,
+        reconstruction=frozen < depth,  # It only serves to train the video tower.
+        head=base.spec.head or options.head or options.probe,
+        frozen_blocks=frozen,
+        probe=options.probe,
         lora=lora if adapted else None,
-        base=Base(source=source, decoder=decoder_source, digest=frozen),
+        base=Base(source=source, decoder=decoder_source, digest=left_out),
     )
     model = HOIModel(spec, base.video, base.text, decoder)
-    if base.blend is not None:
-        model.blend = base.blend
+    model.blend, model.head = base.blend or model.blend, base.head or model.head
+    model.knows_boxes = base.knows_boxes
+    _choose_what_trains(model, options, inflated)
+    return model
+
+
+def _frozen_blocks(options: ModelOptions, depth: int) -> int:
+    return 0 if options.train_blocks is None else max(depth - options.train_blocks, 0)
+
+
+def _decoder(options: ModelOptions, base: HOIModel) -> HDADecoder | None:
+    """The base's own, or a new one. A probe adds none."""
+    if base.decoder:
+        decoder = HDADecoder(replace(base.decoder.config, dropout=options.dropout))
+        decoder.load_state_dict(base.decoder.state_dict())
+        return decoder
+    if options.probe:
+        return None
+    return HDADecoder(_new_decoder(options, base.spec.video, base.embed_dim, None))
+
+
+def _choose_what_trains(model: HOIModel, options: ModelOptions, inflated: bool) -> None:
+    """Beside the adapters, and the new parts that are no part of a tower."""
+    video, frozen = model.video, model.spec.frozen_blocks
+    if options.probe:
+        assert model.head is not None
+        model.requires_grad_(False).head.requires_grad_()
+        return
+    assert model.decoder is not None
     model.text.requires_grad_(False)
     if model.blend is None:  # The decoder gives the video embedding, so this one is never used.
-        model.video.projection.requires_grad_(False)
-    new = model.video.temporal_parameters() if inflated else []
-    for parameter in new + (decoder.head_parameters() if options.train_heads else []):
+        video.projection.requires_grad_(False)
+    new = video.temporal_parameters() if inflated else []
+    for parameter in new + (model.decoder.head_parameters() if options.train_heads else []):
         parameter.requires_grad_()
-    return model
+    if frozen == video.config.depth:
+        video.requires_grad_(False)
+    elif frozen:
+        for parameter in video.lower_parameters(frozen).values():
+            parameter.requires_grad_(False)
 
 
 def _new_decoder(

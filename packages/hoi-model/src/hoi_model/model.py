@@ -1,8 +1,6 @@
 """The parts assembled, and the embeddings that they give."""
 
-import hashlib
-import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from itertools import groupby
@@ -17,6 +15,8 @@ from hoi_data import InputError
 from hoi_data.resize import resize_frames
 from hoi_encoder import ReconstructionDecoder, TextTower, TimeSformer, add_lora, merge_lora
 from hoi_hda import HDADecoder
+from hoi_model.digests import identity
+from hoi_model.features import FeatureCache
 from hoi_model.spec import ModelSpec
 
 FRAMES_PER_PASS = 128
@@ -28,7 +28,7 @@ class Encoding(NamedTuple):
 
     video: Tensor
     """[B, E], not unit length."""
-    tokens: Tensor
+    tokens: Tensor | None = None
     """[B, T, n, D], from the encoder."""
     queries: Tensor | None = None
     """[B, Q, E]: hands, objects, then the video."""
@@ -59,16 +59,29 @@ class HOIModel(nn.Module):
         self.video = video or TimeSformer(spec.video)
         self.text = text or TextTower(spec.text)
         self.decoder = decoder or (HDADecoder(spec.decoder) if spec.decoder else None)
+        self.texts: tuple[str, ...] = ()
+        """Those that it was trained on, the commonest first."""
+        self.knows_boxes = self.decoder is not None
+        """False if it has no decoder, or one that was never shown a box."""
+        self.clip_cache: FeatureCache[Tensor] | None = None
+        self.text_cache: FeatureCache[str] | None = None
+        self.head = _zero_matrix(self.embed_dim) if spec.head else None
         self.blend = self.reconstruction = None
         if spec.decoder and not spec.decoder.text_width:
-            self.blend = nn.Linear(spec.decoder.embed_dim, spec.decoder.embed_dim, bias=False)
-            nn.init.zeros_(self.blend.weight)
+            self.blend = _zero_matrix(self.embed_dim)
         if spec.reconstruction:
             self.reconstruction = ReconstructionDecoder(
                 width=spec.video.width, tubes=spec.video.tubes, frames=spec.frames
             )
         if lora := spec.lora:
-            add_lora(self.video, rank=lora.rank, alpha=lora.alpha, attentions=lora.attentions)
+            if spec.frozen_blocks < spec.video.depth:
+                add_lora(
+                    self.video,
+                    rank=lora.rank,
+                    alpha=lora.alpha,
+                    attentions=lora.attentions,
+                    first_block=spec.frozen_blocks,
+                )
             if lora.decoder and self.decoder:
                 self.decoder.add_lora(rank=lora.rank, alpha=lora.alpha)
 
@@ -78,22 +91,48 @@ class HOIModel(nn.Module):
         return self.spec.frames
 
     @property
+    def embed_dim(self) -> int:
+        return (self.spec.decoder or self.spec.text).embed_dim or self.spec.text.width
+
+    @property
     def device(self) -> torch.device:
         return self.video.space_embed.device
 
     @property
     def fingerprint(self) -> str:
         """A digest of the weights as they are now, the architecture and the preprocessing."""
-        spec = json.dumps(asdict(replace(self.spec, base=None)), sort_keys=True)
-        return hashlib.sha256((spec + digest(self.state_dict())).encode()).hexdigest()
+        return identity(asdict(replace(self.spec, base=None)), self.state_dict())
 
     def forward(self, pixels: Tensor, visible: Tensor | None = None) -> Encoding:
         """Encode normalised [B, T, 3, H, W] pixels at the [B, n] `visible` tubes, or at all."""
         with record_function("encoder"):
-            tokens, frames = self.video(pixels, visible), pixels.shape[1]
-            patches = self.video.patch_tokens(tokens, frames)
-            if self.decoder is None:
-                return Encoding(self.video.pool(tokens, frames), patches)
+            tokens = self.video(pixels, visible)
+        return self._with_head(self._decode(tokens, pixels.shape[1], visible))
+
+    def frozen_features(self, pixels: Tensor) -> Tensor:
+        """The part of `forward` that does not train: [B, L, D] tokens, or [B, E] for a probe."""
+        with record_function("encoder"), self.inference():
+            if self.spec.probe:
+                return self._decode(self.video(pixels), pixels.shape[1], None).video
+            return self.video.lower(pixels, self.spec.frozen_blocks)
+
+    def from_frozen(self, features: Tensor, frames: int, visible: Tensor | None = None) -> Encoding:
+        """The rest of `forward`, from the [B, n] `visible` tubes of `frozen_features`."""
+        if self.spec.probe:
+            return self._with_head(Encoding(features))
+        with record_function("encoder"):
+            tokens = self.video.upper(features, frames, self.spec.frozen_blocks, visible)
+        return self._with_head(self._decode(tokens, frames, visible))
+
+    def _with_head(self, encoding: Encoding) -> Encoding:
+        if self.head is None:
+            return encoding
+        return encoding._replace(video=encoding.video + self.head(encoding.video))
+
+    def _decode(self, tokens: Tensor, frames: int, visible: Tensor | None) -> Encoding:
+        patches = self.video.patch_tokens(tokens, frames)
+        if self.decoder is None:
+            return Encoding(self.video.pool(tokens, frames), patches)
         with record_function("decoder"):
             states = self.decoder(patches, visible)
             queries, boxes = self.decoder.embed(states), self.decoder.boxes(states, frames)
@@ -124,6 +163,10 @@ class HOIModel(nn.Module):
 
     def preprocess(self, frames: Tensor) -> Tensor:
         """uint8 [T, H, W, 3] frames to normalised [T, 3, size, size] on the model's device."""
+        return self.normalise(self.resize(frames).to(self.device))
+
+    def resize(self, frames: Tensor) -> Tensor:
+        """uint8 [T, H, W, 3] frames to float32 [T, 3, size, size] on the CPU, from 0 to 255."""
         frames = torch.as_tensor(frames)
         if (
             frames.dtype != torch.uint8
@@ -135,10 +178,8 @@ class HOIModel(nn.Module):
                 f"A clip must be uint8 [T, H, W, 3], not {frames.dtype} {list(frames.shape)}."
             )
         # Only the CPU resizes bytes, and the same filter has to serve every device.
-        resized = resize_frames(
-            frames.cpu(), self.spec.video.image_size, self.spec.preprocessing.resize
-        )
-        return self.normalise(resized.to(self.device))
+        mode = self.spec.preprocessing.resize
+        return resize_frames(frames.cpu(), self.spec.video.image_size, mode)
 
     def normalise(self, pixels: Tensor) -> Tensor:
         """[..., 3, H, W] on the scale of 0 to 255, to float32 on the scale of the weights."""
@@ -154,9 +195,14 @@ class HOIModel(nn.Module):
             for frames, run in groupby(clips, len):
                 alike, step = list(run), max(FRAMES_PER_PASS // max(frames, 1), 1)
                 for first in range(0, len(alike), step):
-                    pixels = [self.preprocess(clip) for clip in alike[first : first + step]]
-                    embeddings.append(self.encode_video(torch.stack(pixels)))
+                    embeddings.append(self._encode_clips(alike[first : first + step]))
         return self._unit_rows(embeddings)
+
+    def _encode_clips(self, clips: Sequence[Tensor]) -> Tensor:
+        if self.clip_cache is None:
+            return self.encode_video(torch.stack([self.preprocess(clip) for clip in clips]))
+        features = self.clip_cache([self.resize(clip) for clip in clips])
+        return self.from_frozen(features.to(self.device), len(clips[0])).video
 
     def embed_texts(self, texts: Sequence[str]) -> Tensor:
         """Texts to unit-length [B, E]."""
@@ -165,9 +211,15 @@ class HOIModel(nn.Module):
         embeddings = []
         with self.inference():
             for first in range(0, len(texts), TEXTS_PER_PASS):
-                ids = self.tokenize(texts[first : first + TEXTS_PER_PASS])
-                embeddings.append(self.encode_tokens(ids))
+                features = self.text_features(texts[first : first + TEXTS_PER_PASS])
+                embeddings.append(self.project_text(features))
         return self._unit_rows(embeddings)
+
+    def text_features(self, texts: Sequence[str]) -> Tensor:
+        """The text tower's [B, width] features, before any projection."""
+        if self.text_cache is None:
+            return self.text(self.tokenize(texts))
+        return self.text_cache(texts).to(self.device)
 
     def tokenize(self, texts: Sequence[str]) -> Tensor:
         """Texts to [B, L] token ids on the model's device."""
@@ -192,15 +244,11 @@ class HOIModel(nn.Module):
 
     def _unit_rows(self, embeddings: list[Tensor]) -> Tensor:
         if not embeddings:
-            size = (self.spec.decoder or self.spec.text).embed_dim or self.spec.text.width
-            return torch.empty(0, size, device=self.device)
+            return torch.empty(0, self.embed_dim, device=self.device)
         return F.normalize(torch.cat(embeddings).float(), dim=-1)
 
 
-def digest(state: Mapping[str, Tensor]) -> str:
-    """SHA-256 of names and values, so that it is the same whatever file they came from."""
-    sha = hashlib.sha256()
-    for name in sorted(state):
-        sha.update(name.encode())
-        sha.update(state[name].detach().cpu().flatten().view(torch.uint8).numpy().data)
-    return sha.hexdigest()
+def _zero_matrix(size: int) -> nn.Linear:
+    matrix = nn.Linear(size, size, bias=False)
+    nn.init.zeros_(matrix.weight)
+    return matrix

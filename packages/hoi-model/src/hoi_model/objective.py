@@ -4,10 +4,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.profiler import record_function
 
 from hoi_data import InputError
+from hoi_encoder.layers import select_tubes
 from hoi_hda import (
     assign,
     box_cost,
@@ -26,6 +28,8 @@ from hoi_model.batch import Batch
 from hoi_model.model import Encoding, HOIModel
 
 TERMS = ("video_text", "noun", "verb", "box", "reconstruction")
+ACTION = "action"
+"""A term that the paper lacks: each clip against every text of the data, not just its batch's."""
 SCORE = "box_score"
 """The score head's own loss. It trains nothing else, and is no part of the total."""
 
@@ -59,6 +63,7 @@ class LossOptions:
     verb: float = 0.3
     box: float = 1.0
     reconstruction: float = 1.0
+    action: float = 0.0
     box_l1: float = 3.75
     box_giou: float = 1.5
     temperature: float = 0.07
@@ -68,30 +73,34 @@ class LossOptions:
     reconstruction_sums_channels: bool = False
 
     def __post_init__(self) -> None:
-        weights = [getattr(self, name) for name in (*TERMS, "box_l1", "box_giou")]
+        weights = [getattr(self, name) for name in (*TERMS, ACTION, "box_l1", "box_giou")]
         if not all(weight >= 0 for weight in weights) or not self.temperature > 0:
             raise InputError("loss: weights must be from 0, and the temperature above 0.")
+
+
+class Dictionaries(NamedTuple):
+    """Embedded verbs [V, E], nouns [N, E] and whole texts [A, E]."""
+
+    verbs: Tensor
+    nouns: Tensor
+    texts: Tensor
 
 
 class Pass(NamedTuple):
     """A masked forward pass over a batch."""
 
     encoding: Encoding
-    mask: Mask
-    reconstruction_error: Tensor | None
+    reconstruction_error: Tensor | None = None
     """[B], or None if nothing was reconstructed."""
 
 
 class Objective:
     def __init__(self, model: HOIModel, mask: MaskOptions, loss: LossOptions) -> None:
-        if model.spec.decoder is None:
-            raise InputError("Training needs a model with a decoder.")
         try:
             masked_count(mask.ratio, model.spec.video.tubes)
         except ValueError as error:
             raise InputError(f"mask: {error}") from None
         self.model, self.masking, self.options = model, mask, loss
-        self.layout = model.spec.decoder
 
     @record_function("mask")
     def mask(self, batch: Batch) -> Mask:
@@ -108,21 +117,37 @@ class Objective:
 
     def encode(self, batch: Batch, *, reconstruct: bool = True) -> Pass:
         """Run the model on the visible tubes. This is the part to put under autocast."""
-        model, mask = self.model, self.mask(batch)
-        pixels = model.normalise(batch.frames.permute(0, 1, 4, 2, 3))
-        encoding = model(pixels, mask.visible)
+        model, frames = self.model, batch.hand_boxes.shape[1]
+        inputs = batch.frames
+        if inputs.dtype == torch.uint8:
+            inputs = model.normalise(inputs.permute(0, 1, 4, 2, 3))
+            inputs = model.frozen_features(inputs) if model.spec.frozen_blocks else inputs
+        if model.spec.probe:
+            return Pass(model.from_frozen(inputs, frames))
+        mask = self.mask(batch)
+        if model.spec.frozen_blocks:
+            encoding = model.from_frozen(inputs, frames, mask.visible)
+        else:
+            encoding = model(inputs, mask.visible)
         wanted = reconstruct and self.options.reconstruction and mask.masked.numel()
         if not wanted or model.reconstruction is None:
-            return Pass(encoding, mask, None)
+            return Pass(encoding)
         with record_function("reconstruction"):
-            with torch.no_grad():
-                target = model.video.embed_patches(pixels, mask.masked)
             error = model.reconstruction.loss(
                 model.reconstruction(encoding.tokens, *mask),
-                target,
+                self._dropped(inputs, frames, mask.masked),
                 sum_channels=self.options.reconstruction_sums_channels,
             )
-        return Pass(encoding, mask, error)
+        return Pass(encoding, error)
+
+    @torch.no_grad()
+    def _dropped(self, inputs: Tensor, frames: int, masked: Tensor) -> Tensor:
+        """The [B, T, m, D] tokens that the mask took away, which are to be reconstructed."""
+        video = self.model.video
+        if not self.model.spec.frozen_blocks:
+            return video.embed_patches(inputs, masked)
+        tokens = select_tubes(video.patch_tokens(inputs, frames), masked)
+        return F.layer_norm(tokens, tokens.shape[-1:])  # They grow from block to block.
 
     @record_function("losses")
     def video_text(self, video: Tensor, text: Tensor, verbs: Tensor, nouns: Tensor) -> Tensor:
@@ -137,17 +162,35 @@ class Objective:
 
     @record_function("losses")
     def clip_terms(
-        self, batch: Batch, done: Pass, verbs: Tensor, nouns: Tensor, counts: Tensor
+        self, batch: Batch, done: Pass, dictionaries: Dictionaries, counts: Tensor
     ) -> dict[str, Tensor]:
-        """This batch's share of the other four terms, unweighted, of `SCORE` and of `box_iou`.
+        """This batch's share of the other terms that apply, unweighted, of `SCORE` and `box_iou`.
 
-        `verbs` [V, E] and `nouns` [N, E] are the dictionaries. `counts` is `Batch.counts` for the
-        global batch, so the shares of all its parts add up to its mean.
+        `counts` is `Batch.counts` for the global batch, so the shares of all its parts add up to
+        its mean.
         """
-        options, hands, objects = self.options, self.layout.hands, self.layout.objects
-        assert done.encoding.queries is not None and done.encoding.boxes is not None
-        queries, boxes = done.encoding.queries.float(), done.encoding.boxes
-        clips, hand_count, object_count, noun_count, verb_count = counts.clamp(min=1)
+        clips, *_, text_count = counts.clamp(min=1)
+        terms = {}
+        if done.encoding.queries is not None:
+            terms = self._decoder_terms(batch, done.encoding, dictionaries, counts)
+        if done.reconstruction_error is not None:
+            terms["reconstruction"] = done.reconstruction_error.sum() / clips
+        if len(dictionaries.texts):
+            video, texts = F.normalize(done.encoding.video.float()), F.normalize(dictionaries.texts)
+            logits = video @ texts.T / self.options.temperature
+            errors = F.cross_entropy(logits, batch.text_targets, ignore_index=-1, reduction="sum")
+            terms[ACTION] = errors / text_count
+        return terms
+
+    def _decoder_terms(
+        self, batch: Batch, encoding: Encoding, dictionaries: Dictionaries, counts: Tensor
+    ) -> dict[str, Tensor]:
+        options, layout = self.options, self.model.spec.decoder
+        assert layout and encoding.queries is not None and encoding.boxes is not None
+        hands, objects = layout.hands, layout.objects
+        queries, boxes = encoding.queries.float(), encoding.boxes
+        verbs, nouns, _ = dictionaries
+        _, hand_count, object_count, noun_count, verb_count, _ = counts.clamp(min=1)
         namers = queries[:, :-1] if options.nouns_match_hands else queries[:, objects]
         with record_function("matcher"):
             hand_match, object_match, noun_match = assign(
@@ -157,12 +200,11 @@ class Objective:
             )
         hand = box_loss(boxes[:, :, hands], batch.hand_boxes, hand_match)
         thing = box_loss(boxes[:, :, objects], batch.object_boxes, object_match)
-        terms = dict.fromkeys(("noun", "verb", "reconstruction", SCORE), queries.new_zeros(()))
-        terms["box"] = options.box_l1 * (hand.l1 / hand_count + thing.l1 / object_count)
+        terms = {"box": options.box_l1 * (hand.l1 / hand_count + thing.l1 / object_count)}
         terms["box"] += options.box_giou * (hand.giou / hand_count + thing.giou / object_count)
         box_count = (counts[1] + counts[2]).clamp(min=1)
         terms["box_iou"] = (hand.iou + thing.iou) / box_count
-        if (scores := done.encoding.scores) is not None:
+        if (scores := encoding.scores) is not None:
             errors = score_loss(scores[..., hands], batch.hand_boxes, hand_match)
             errors += score_loss(scores[..., objects], batch.object_boxes, object_match)
             # A frame without any box may simply not have been annotated.
@@ -183,11 +225,9 @@ class Objective:
                 for role in (hands, objects)
             )
             terms["verb"] = (by_hand + by_object) / verb_count
-        if done.reconstruction_error is not None:
-            terms["reconstruction"] = done.reconstruction_error.sum() / clips
         return terms
 
     def total(self, terms: dict[str, Tensor]) -> Tensor:
-        """The weighted sum of whichever of the five terms are given."""
-        weighted = [getattr(self.options, name) * terms[name] for name in TERMS if name in terms]
-        return torch.stack(weighted).sum()
+        """The weighted sum of whichever terms are given."""
+        given = (name for name in (*TERMS, ACTION) if name in terms)
+        return sum((getattr(self.options, name) * terms[name] for name in given), torch.zeros(()))

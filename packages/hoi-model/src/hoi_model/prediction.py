@@ -31,11 +31,17 @@ class Explanation(NamedTuple):
     """bool [N]: the tubes that each of those leaves out."""
 
 
-def decoder_of(model: HOIModel) -> DecoderConfig:
+def require_boxes(model: HOIModel) -> DecoderConfig:
+    """The decoder's layout. Raises if its boxes would mean nothing."""
     if model.spec.decoder is None:
         raise InputError(
             "This model has no HDA decoder, so it knows no hands or objects. "
-            "Give a trained run, or helping-hands."
+            "Get boxes from hoi detect, or give a run that trained on some."
+        )
+    if not model.knows_boxes:
+        raise InputError(
+            "This model never saw a box in training, so it cannot find hands or objects. "
+            "Get boxes from hoi detect, or give a run that trained on some."
         )
     return model.spec.decoder
 
@@ -56,7 +62,7 @@ def detect(model: HOIModel, clip: Tensor, noun: str | None = None) -> Boxes:
     A decoder without box scores, as Helping Hands' is, cannot say which queries hold a box. It
     gives both hands, and the one object query nearest to `noun`, or else to the video.
     """
-    layout, encoding = decoder_of(model), _encode(model, clip)
+    layout, encoding = require_boxes(model), _encode(model, clip)
     assert encoding.boxes is not None and encoding.queries is not None
     corners = to_corners(encoding.boxes[0].cpu()).clamp(0, 1)
     corners = source_boxes(corners, clip.shape[2], clip.shape[1], model.spec.preprocessing.resize)

@@ -42,6 +42,12 @@ class ModelSpec:
     frames: int
     """How many frames the model was trained on."""
     reconstruction: bool = False
+    head: bool = False
+    """Whether a matrix adds its correction to the video embedding."""
+    frozen_blocks: int = 0
+    """The video tower's lowest blocks, which do not train. Masks drop their tubes after these."""
+    probe: bool = False
+    """Whether the head is all that trains."""
     lora: Lora | None = None
     base: Base | None = None
 

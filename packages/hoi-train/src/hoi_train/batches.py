@@ -4,7 +4,6 @@ So a resumed run needs no loader state, and no split among ranks or workers chan
 """
 
 import math
-import signal
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 
@@ -21,6 +20,7 @@ from hoi_model.batch import Batch
 from hoi_model.spec import ModelSpec
 from hoi_train.ranks import Ranks, cores_per_rank
 from hoi_train.schema import Config
+from hoi_train.signals import outlive_stop_signals
 
 ORDER, CLIP, DROPOUT = range(3)
 """Keeps the random streams apart."""
@@ -42,19 +42,28 @@ class StepData:
 class Batches(Dataset[StepData]):
     """Indexed by step, from 1. Each epoch shuffles anew and leaves out its last, partial batch."""
 
-    def __init__(self, data: TrainingSet, spec: ModelSpec, config: Config, ranks: Ranks) -> None:
-        assert spec.decoder is not None
+    def __init__(
+        self,
+        data: TrainingSet,
+        spec: ModelSpec,
+        config: Config,
+        ranks: Ranks,
+        texts: Sequence[str] = (),
+    ) -> None:
+        """`texts` is the dictionary that `text_targets` refer to."""
         self.data, self.options, self.ranks = data, config.data, ranks
+        self.text_rows = {text: row for row, text in enumerate(texts)}
+        objects = spec.decoder.object_queries if spec.decoder else 1
         self.seed, self.tubes = config.train.seed, spec.video.tubes
         self.batch_size = min(config.train.batch_size, len(data))
         self.steps_per_epoch = len(data) // self.batch_size
-        self.max_nouns = min(config.data.max_nouns, spec.decoder.object_queries)
+        self.max_nouns = min(config.data.max_nouns, objects)
         self.sampling = Sampling(
             frames=spec.frames,
             size=spec.video.image_size,
             resize=spec.preprocessing.resize,
-            hands=spec.decoder.hand_queries,
-            objects=min(config.data.max_objects, spec.decoder.object_queries),
+            hands=spec.decoder.hand_queries if spec.decoder else 1,
+            objects=min(config.data.max_objects, objects),
             max_cue_gap=config.data.max_cue_gap,
             decoder=config.data.decoder,
         )
@@ -62,12 +71,15 @@ class Batches(Dataset[StepData]):
         self._epoch, self._order = -1, np.empty(0, np.int32)
 
     def __getitem__(self, step: int) -> StepData:
-        anchors = self.anchors(step)
+        return self.around(self.anchors(step), step, self.options.hard_negatives)
+
+    def around(self, anchors: np.ndarray, step: int, hard_negatives: bool) -> StepData:
+        """This rank's share of a global batch with these clips."""
         examples, skipped = [], []
-        for position in self.ranks.share(self.batch_size):
+        for position in self.ranks.share(len(anchors)):
             rng = np.random.default_rng((self.seed, CLIP, step, position))
             anchor = int(anchors[position])
-            negative = self.data.hard_negative(anchor, rng) if self.options.hard_negatives else None
+            negative = self.data.hard_negative(anchor, rng) if hard_negatives else None
             for index in [anchor] if negative is None else [anchor, negative]:
                 noise = torch.from_numpy(rng.random(self.tubes + 1, np.float32))
                 try:
@@ -87,9 +99,13 @@ class Batches(Dataset[StepData]):
             np.random.default_rng((self.seed, ORDER, epoch)).shuffle(self._order)
         return self._order[within * self.batch_size : (within + 1) * self.batch_size]
 
+    @property
+    def workers(self) -> int:
+        return max(min(self.options.workers, cores_per_rank() - 1), 0)
+
     def load(self, steps: range) -> Generator[StepData]:
         """These steps in order, from worker processes if there are cores for them."""
-        workers = max(min(self.options.workers, cores_per_rank() - 1, len(steps)), 0)
+        workers = min(self.workers, len(steps))
         yield from DataLoader(
             self,
             sampler=steps,
@@ -97,7 +113,7 @@ class Batches(Dataset[StepData]):
             collate_fn=unchanged,
             num_workers=workers,
             multiprocessing_context=START_METHOD if workers else None,
-            worker_init_fn=_outlive_sigterm,
+            worker_init_fn=outlive_stop_signals,
             pin_memory=self.ranks.device.type == "cuda",
         )
 
@@ -110,17 +126,20 @@ class Batches(Dataset[StepData]):
     def _collate(self, examples: Sequence[tuple[Sample, Labels, Tensor]]) -> Batch:
         count, sampling = len(examples), self.sampling
         clips = (count, sampling.frames)
+        frames = [sample.frames for sample, _, _ in examples]
+        rows = [self.text_rows.get(labels.text, -1) for _, labels, _ in examples]
         batch = Batch(
-            frames=torch.empty(*clips, sampling.size, sampling.size, 3, dtype=torch.uint8),
+            frames=torch.stack(frames) if frames else torch.empty(0),
             hand_boxes=torch.empty(*clips, sampling.hands, 4),
             object_boxes=torch.empty(*clips, sampling.objects, 4),
             verbs=torch.zeros(count, len(self.data.verbs), dtype=torch.bool),
             nouns=torch.zeros(count, len(self.data.nouns), dtype=torch.bool),
             noun_targets=torch.full((count, self.max_nouns), -1),
+            text_targets=torch.tensor(rows, dtype=torch.int64),
             noise=torch.empty(count, self.tubes + 1),
         )
         for row, (sample, labels, noise) in enumerate(examples):
-            batch.frames[row], batch.hand_boxes[row], batch.object_boxes[row] = sample
+            _, batch.hand_boxes[row], batch.object_boxes[row] = sample
             batch.noise[row] = noise
             batch.verbs.numpy()[row, labels.verbs] = batch.nouns.numpy()[row, labels.nouns] = True
             targets = list(dict.fromkeys(labels.nouns))[: self.max_nouns]
@@ -133,8 +152,3 @@ def perturb_boxes(boxes: Tensor, shift: float, drop: float, rng: np.random.Gener
     steps = rng.normal(0, shift / math.sqrt(math.pi / 2), (*boxes.shape[:-1], 2))
     kept = torch.from_numpy(rng.random((*boxes.shape[:-1], 1)) >= drop)
     return (boxes + torch.from_numpy(np.tile(steps, 2)).float()).clamp(0, 1) * kept
-
-
-def _outlive_sigterm(_worker: int) -> None:
-    """Slurm signals every process. Workers must stay until the trainer has saved."""
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)

@@ -6,6 +6,7 @@ gradient back with its own terms. Every term is already divided by a global coun
 gradients are added, not averaged.
 """
 
+from collections import ChainMap
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,23 +16,24 @@ from torch.profiler import record_function
 
 from hoi_model.batch import Batch
 from hoi_model.checkpoint import trainable_parameters
-from hoi_model.objective import SCORE, TERMS, Objective, Pass
+from hoi_model.objective import ACTION, SCORE, TERMS, Dictionaries, Objective, Pass
 from hoi_train.batches import DROPOUT, StepData
 from hoi_train.ranks import Ranks
 from hoi_train.schema import TrainOptions
 
-METRICS = (*TERMS, SCORE, "box_iou")
+METRICS = (*TERMS, ACTION, SCORE, "box_iou")
+TEXTS_PER_PASS = 64
 
 
 class Gradients:
     def __init__(
         self,
         objective: Objective,
-        dictionaries: tuple[Sequence[str], Sequence[str]],
+        dictionaries: tuple[Sequence[str], Sequence[str], Sequence[str]],
         options: TrainOptions,
         ranks: Ranks,
     ) -> None:
-        """`dictionaries` is the text of each verb and of each noun."""
+        """`dictionaries` holds the verbs, the nouns and the whole texts."""
         self.objective, self.model = objective, objective.model
         self.options, self.ranks = options, ranks
         on_gpu = ranks.device.type == "cuda"
@@ -41,6 +43,7 @@ class Gradients:
         self.sizes = [len(dictionary) for dictionary in dictionaries]
         frozen = not any(p.requires_grad for p in self.model.text.parameters())
         self.frozen_words = self._text_features(self.words) if frozen else None
+        self.word_rows = {word: row for row, word in enumerate(self.words)}
 
     def compute(self, data: StepData, step: int) -> dict[str, Tensor]:
         """Leave the global batch's gradient in every parameter, and return its `METRICS`."""
@@ -69,8 +72,9 @@ class Gradients:
 
         for part in reversed(parts):
             done = passes.pop() if passes else self._encode(batch, part, step)
-            verbs, nouns = text[len(batch) :].split(self.sizes)
-            terms = self.objective.clip_terms(batch[part], done, verbs, nouns, counts)
+            dictionaries = Dictionaries(*text[len(batch) :].split(self.sizes))
+            terms = dict.fromkeys(METRICS, totals.new_zeros(()))
+            terms |= self.objective.clip_terms(batch[part], done, dictionaries, counts)
             carried = (done.encoding.video.float() * video.grad[part]).sum()
             (self.objective.total(terms) + terms[SCORE] + carried).backward()
             totals[1:] += torch.stack([terms[name].detach() for name in METRICS[1:]])
@@ -101,18 +105,26 @@ class Gradients:
 
     @record_function("text")
     def _embed_texts(self, narrations: list[str]) -> Tensor:
-        """The narrations, then the verbs, then the nouns: float32 [B + V + N, E]."""
+        """The narrations, then each dictionary: float32 [B + V + N + A, E]."""
         if self.frozen_words is None:
             features = self._text_features(narrations + self.words)
-        else:
-            features = torch.cat([self._text_features(narrations), self.frozen_words])
-        return self.model.project_text(features)
+            return self.model.project_text(features)
+        new = [text for text in dict.fromkeys(narrations) if text not in self.word_rows]
+        rows = ChainMap({text: len(self.words) + i for i, text in enumerate(new)}, self.word_rows)
+        features = torch.cat([self.frozen_words, self._text_features(new)])
+        own = torch.tensor([rows[text] for text in narrations], dtype=torch.int64)
+        own = features[own.to(features.device, non_blocking=True)]
+        return self.model.project_text(torch.cat([own, self.frozen_words]))
 
     def _text_features(self, texts: list[str]) -> Tensor:
         if not texts:
             return torch.empty(0, self.model.spec.text.width, device=self.ranks.device)
+        if self.model.text_cache is not None:  # Not under autocast: evaluation reads it too.
+            firsts = range(0, len(texts), TEXTS_PER_PASS)
+            parts = (texts[first : first + TEXTS_PER_PASS] for first in firsts)
+            return torch.cat([self.model.text_features(part) for part in parts])
         with self.autocast():
-            return self.model.text(self.model.tokenize(texts)).float()
+            return self.model.text_features(texts).float()
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.ranks.device.type, torch.bfloat16, enabled=self.bf16)

@@ -77,6 +77,13 @@ class Ranks:
             dist.broadcast_object_list(box)
         return box[0]
 
+    def from_each(self, value: T) -> list[T]:
+        """Every rank's value, in order."""
+        values = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value)
+        return values
+
     def wait(self) -> None:
         self.totals(0)
 

@@ -6,20 +6,20 @@ from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file
-
 from hoi_data import InputError
 from hoi_data.files import check_format_version, read_json, remove_partials, write_json, write_text
+from hoi_data.history import remember
 from hoi_data.training import TrainingSet
 from hoi_model import HOIModel, checkpoint
+from hoi_model.runs import VALIDATION, checkpoints
+from hoi_model.tensors import read_metadata, read_tensors, write_tensors
 from hoi_train.config import flatten, load_config, to_yaml
 from hoi_train.optimiser import Optimiser
 from hoi_train.schema import Config
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # Other model keys shape the weights. The base may move, since its digest is checked.
 MODEL_KEYS_THAT_MAY_CHANGE = ("model.dropout", "model.base", "model.decoder")
 
@@ -38,6 +38,7 @@ class Run:
         self.folder = folder
         self.record, self.config = folder / "run.json", folder / "config.yaml"
         self.metrics, self.checkpoints = folder / "metrics.jsonl", folder / "checkpoints"
+        self.validation = folder / VALIDATION
 
     def is_started(self) -> bool:
         if self.record.exists():
@@ -46,10 +47,15 @@ class Run:
 
     def check_free(self, config: Config, *, resume: bool) -> None:
         """Refuse to overwrite a run, or to resume one with a different model."""
-        if resume and self.record.exists():
-            if self.is_started():
-                self._check_changes(config)
-        elif self._holds_work():
+        if resume and self.is_started():
+            self._check_changes(config)
+        elif resume and checkpoints(self.folder):
+            lost = self.record if self.config.exists() else self.config
+            raise InputError(
+                f"{lost}: is missing, so the run cannot go on as it was. Restore it, or begin "
+                f"another run from these weights with model.base={self.folder}."
+            )
+        elif self._holds_work() and not (resume and self.record.exists()):
             advice = "Add --resume to continue it, or choose" if self.record.exists() else "Choose"
             raise InputError(f"{self.folder}: already holds a run. {advice} another folder.")
 
@@ -69,17 +75,19 @@ class Run:
         }
         for folder in (self.folder, self.checkpoints):
             remove_partials(folder)
+        remember(data, self.folder)
         write_json(self.record, record)
         write_text(self.config, to_yaml(config))
 
-    def save(self, model: HOIModel, optimiser: Optimiser, progress: Progress, keep: int) -> None:
+    def save(self, model: HOIModel, optimiser: Optimiser, progress: Progress) -> None:
         """The weights are written last, so a step that has them can be resumed."""
         metadata = {"progress": json.dumps(asdict(progress))}
-        checkpoint.write_tensors(
-            self._file("optimiser", progress.step), optimiser.state(), metadata
-        )
+        write_tensors(self._file("optimiser", progress.step), optimiser.state(), metadata)
         checkpoint.save(model, self._file("step", progress.step))
-        for step in list(checkpoint.checkpoints(self.folder))[:-keep]:  # None, when `keep` is 0.
+
+    def prune(self, keep: int, best: int | None) -> None:
+        """Delete all checkpoints but the last `keep` and the best. With 0, delete none."""
+        for step in set(list(checkpoints(self.folder))[:-keep]) - {best}:
             self._file("step", step).unlink()
         for file in self.checkpoints.glob("optimiser-*.safetensors"):
             if not file.with_name(file.name.replace("optimiser", "step")).exists():
@@ -87,16 +95,15 @@ class Run:
 
     def restore(self, model: HOIModel, optimiser: Optimiser) -> Progress:
         """Load the last checkpoint, if there is one."""
-        step = max(checkpoint.checkpoints(self.folder), default=0)
+        step = max(checkpoints(self.folder), default=0)
         if not step:
             return Progress()
         checkpoint.restore(model, self._file("step", step))
         path = self._file("optimiser", step)
         try:
-            optimiser.restore(load_file(path))
-            with safe_open(path, "pt") as file:
-                return Progress(**json.loads(file.metadata()["progress"]))
-        except (SafetensorError, FileNotFoundError):
+            optimiser.restore(read_tensors(path))
+            return Progress(**json.loads(read_metadata(path)["progress"]))
+        except (InputError, FileNotFoundError):
             raise InputError(
                 f"{path}: is missing or damaged. Restore it, or move "
                 f"{self._file('step', step).name} away to resume from the checkpoint before."
@@ -118,7 +125,7 @@ class Run:
         }
         for key, change in changes.items():
             shapes_weights = key.startswith("model.") and key not in MODEL_KEYS_THAT_MAY_CHANGE
-            if shapes_weights and checkpoint.checkpoints(self.folder):
+            if shapes_weights and checkpoints(self.folder):
                 raise InputError(f"{self.folder}: cannot change {change} on resuming. Start anew.")
         if changes:
             log.info(f"Resuming with changes: {'; '.join(changes.values())}.")

@@ -11,6 +11,8 @@ from hoi_model.objective import LossOptions, MaskOptions
 class DataOptions:
     path: str | None = None
     """A manifest, prepared data or EgoClip's folder. Without it, the generated world."""
+    validation: str | None = None
+    """What `hoi train` turns into the `validate` callback: a manifest, or `SUITE=PATH`."""
     decoder: str = "pyav"
     workers: int = 8
     """Loader processes for each rank, up to its share of the cores."""
@@ -60,12 +62,21 @@ class TrainOptions:
     save_every_minutes: float = 30.0
     keep_checkpoints: int = 3
     validate_every_steps: int = 1000
+    validate_every_epochs: int = 0
+    best_metric: str | None = "auto"
+    """The validation figure that chooses the checkpoint to use. `-NAME` if lower is better."""
+    patience: int | None = None
+    """Stop after this many validations without a better figure."""
+    cache_gigabytes: float = 20.0
+    """The most disk that the features from a frozen tower may take, to be computed only once."""
 
     def __post_init__(self) -> None:
         _at_least(1, "train", self, "epochs", "max_steps", "batch_size", "micro_batch_size")
         _at_least(0, "train", self, "learning_rate", "warmup_steps", "weight_decay", "seed")
         _at_least(0, "train", self, "save_every_steps", "save_every_minutes", "clip_gradient")
         _at_least(0, "train", self, "keep_checkpoints", "validate_every_steps")
+        _at_least(0, "train", self, "validate_every_epochs", "cache_gigabytes")
+        _at_least(1, "train", self, "patience")
         _one_of("train.schedule", self.schedule, "constant", "cosine")
         _one_of("train.precision", self.precision, "auto", "bf16", "fp32")
 

@@ -1,40 +1,31 @@
-"""The training loop: steps, saves, validation and stopping."""
+"""A model, its data and its optimiser, and one step of training."""
 
 import logging
 import math
-import signal
-import threading
-import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager, nullcontext
 
 import torch
 from torch import Tensor
 from torch.profiler import record_function
 
 from hoi_data import InputError
+from hoi_data.history import MAX_RANKED_TEXTS
 from hoi_data.training import TrainingSet
-from hoi_model import HOIModel
 from hoi_model.building import build
+from hoi_model.caching import cache_texts
 from hoi_model.checkpoint import trainable_parameters
 from hoi_model.objective import Objective
 from hoi_train.batches import Batches, StepData
 from hoi_train.gradients import Gradients
-from hoi_train.logbook import Report, logbook
 from hoi_train.optimiser import Optimiser
 from hoi_train.ranks import Ranks
-from hoi_train.run import Progress, Run
+from hoi_train.run import Progress
 from hoi_train.schema import Config
 
 log = logging.getLogger(__name__)
 
-Validate = Callable[[HOIModel], Mapping[str, float]]
-
 CLIPS_BEFORE_JUDGING = 100
 """The share of skipped clips is taken of at least this many, so early bad luck stops nothing."""
 MAX_SKIP_MESSAGES = 20
-SECONDS_BETWEEN_READS = 3
-"""Metrics wait on the device for this long, or until a save, so that it need not wait for us."""
 
 
 class Trainer:
@@ -47,12 +38,17 @@ class Trainer:
         if self.options.compile:
             for block in self.model.video.blocks:  # Blocks are alike, so they compile once.
                 block.compile()
-        self.batches = Batches(data, self.model.spec, config, ranks)
+        self.model.texts = _commonest_texts(data)
+        texts = self.model.texts if config.loss.action else ()
+        if self.model.spec.frozen_blocks and self.options.cache_gigabytes:
+            cache_texts(self.model)
+        self.batches = Batches(data, self.model.spec, config, ranks, texts)
         self.total_steps = (
             self.options.max_steps or self.options.epochs * self.batches.steps_per_epoch
         )
         self.objective = Objective(self.model, config.mask, config.loss)
-        self.gradients = Gradients(self.objective, (data.verbs, data.nouns), self.options, ranks)
+        words = ([], []) if self.model.spec.probe else (data.verbs, data.nouns)
+        self.gradients = Gradients(self.objective, (*words, texts), self.options, ranks)
         self.optimiser = Optimiser(trainable_parameters(self.model), self.options, self.total_steps)
         self.progress = Progress()
         self._unread: list[dict[str, Tensor | float]] = []
@@ -65,50 +61,6 @@ class Trainer:
             f"{len(self.data):,}{start}; {self.gradients.flat.numel():,} parameters train on "
             f"{self.ranks.size} x {self.ranks.device.type}."
         )
-
-    def fit(self, run: Run, validate: Validate | None) -> dict[str, float]:
-        """Train to the end or to SIGTERM, and return the last step's metrics."""
-        options, progress, main = self.options, self.progress, self.ranks.is_main
-        steps = range(progress.step + 1, self.total_steps + 1)
-        lines: list[dict[str, float]] = []
-        report: Report | None
-        with (
-            _catching_sigterm() as terminated,
-            logbook(run, progress.step, self.total_steps) if main else nullcontext() as report,
-            closing(self.batches.load(steps)) as loader,
-        ):
-            saved = read = began = time.monotonic()
-            for data in loader:
-                waited = time.monotonic() - began
-                self.step(data)
-                now = time.monotonic()
-                self._unread[-1] |= {"seconds": now - began, "data_wait_seconds": waited}
-                stop, overdue, stale = self._on_any_rank(
-                    terminated.is_set(),
-                    0 < 60 * options.save_every_minutes < now - saved,
-                    now - read > SECONDS_BETWEEN_READS,
-                )
-                last = progress.step == self.total_steps
-                save = stop or overdue or last or self._due(options.save_every_steps)
-                score = validate if last or self._due(options.validate_every_steps) else None
-                if save or score or stale:
-                    lines, read = self.read_metrics(), now
-                    try:
-                        if main and score:
-                            lines[-1] |= {
-                                f"validation/{k}": v for k, v in score(self.model).items()
-                            }
-                    finally:  # A validation that fails must not cost the step its checkpoint.
-                        if report:
-                            report(lines)
-                        if main and save:
-                            run.save(self.model, self.optimiser, progress, options.keep_checkpoints)
-                if stop:
-                    break
-                began = time.monotonic()
-                saved = began if save else saved
-        self.ranks.wait()
-        return lines[-1] if lines else {}
 
     def step(self, data: StepData) -> None:
         """Take one optimiser step. Only the matcher waits for the device."""
@@ -138,6 +90,10 @@ class Trainer:
             }
         )
 
+    def note(self, **metrics: float) -> None:
+        """Add to the metrics of the step just taken."""
+        self._unread[-1] |= metrics
+
     def read_metrics(self) -> list[dict[str, float]]:
         """Those of the steps since the last call, in one transfer. Raises if one is not finite."""
         unread, self._unread = self._unread, []
@@ -158,7 +114,9 @@ class Trainer:
             if message not in self._warned and len(self._warned) < MAX_SKIP_MESSAGES:
                 self._warned.add(message)
                 log.warning(f"Skipped {message}")
-        clips, skipped = self.ranks.totals(len(data.batch), len(data.skipped))
+        boxed = bool(data.batch.hand_boxes.any() or data.batch.object_boxes.any())
+        clips, skipped, boxes = self.ranks.totals(len(data.batch), len(data.skipped), boxed)
+        self.model.knows_boxes |= bool(boxes and self.config.loss.box and not self.model.spec.probe)
         progress, share = self.progress, self.config.data.max_skipped_share
         progress.clips, progress.skipped = progress.clips + clips, progress.skipped + skipped
         tried = progress.clips + progress.skipped
@@ -169,11 +127,10 @@ class Trainer:
             )
         return clips
 
-    def _on_any_rank(self, *flags: bool) -> list[bool]:
-        return [total > 0 for total in self.ranks.totals(*flags)]
 
-    def _due(self, every: int) -> bool:
-        return every > 0 and self.progress.step % every == 0
+def _commonest_texts(data: TrainingSet) -> tuple[str, ...]:
+    counts = data.table["text"].value_counts().sort("descending", by="counts")
+    return tuple(filter(None, counts.field("values")[:MAX_RANKED_TEXTS].to_pylist()))
 
 
 def _not_finite(step: int) -> InputError:
@@ -181,16 +138,3 @@ def _not_finite(step: int) -> InputError:
         f"The loss or its gradient is not finite at step {step}. Earlier checkpoints are intact.\n"
         "Resume with a lower train.learning_rate. If it recurs at once, move the newest one away."
     )
-
-
-@contextmanager
-def _catching_sigterm() -> Iterator[threading.Event]:
-    event = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
-        yield event
-        return
-    previous = signal.signal(signal.SIGTERM, lambda *_: event.set())
-    try:
-        yield event
-    finally:
-        signal.signal(signal.SIGTERM, previous)

@@ -1,6 +1,7 @@
 # Fine-tuning on one's own clips. New parts train in full, so the rate is above the paper's.
 model:
   base: siglip
+  train_blocks: 0
 train:
   epochs: 10
   batch_size: 8

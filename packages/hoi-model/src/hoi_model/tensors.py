@@ -1,0 +1,43 @@
+"""Safetensors files that are written atomically, and that know when they are damaged."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from hoi_data import InputError
+from hoi_data.files import atomic
+from hoi_model.digests import identity
+
+DIGEST = "digest"
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str]) -> None:
+    tensors = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
+    with atomic(path) as partial:
+        # safetensors makes files that only their owner can read, so keep the usual mode.
+        partial.touch()
+        mode = partial.stat().st_mode
+        try:
+            save_file(tensors, partial, metadata | {DIGEST: identity(metadata, tensors)})
+        except SafetensorError as error:
+            raise OSError(f"{path}: could not be written ({error}). Free some space.") from None
+        partial.chmod(mode)
+
+
+def read_metadata(path: Path) -> dict[str, str]:
+    try:
+        with safe_open(path, "pt") as file:
+            return file.metadata() or {}
+    except SafetensorError:
+        raise InputError(f"{path}: is truncated or damaged. Copy it again.") from None
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    """Checked against their digest, unless the file is from before there were digests."""
+    metadata, tensors = read_metadata(path), load_file(path)
+    if metadata.pop(DIGEST, None) not in (None, identity(metadata, tensors)):
+        raise InputError(f"{path}: is damaged: it differs from what was saved. Copy it again.")
+    return tensors
