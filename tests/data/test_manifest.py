@@ -30,6 +30,7 @@ SAVED = {
     "Excel's Unicode text": TABS.encode("utf-16"),
     "minutes and seconds": CLEAN.replace("00:01:02.25", "1:02.25"),
     "row numbers": "," + CLEAN.replace("\na,", "\n0,a,").replace("\nb,", "\n1,b,"),
+    "pasted from Markdown": f"```csv\n{CLEAN}```\n",
     "short rows": CLEAN.replace("02.25,", "02.25"),
     "joined": CLEAN.replace("\nb", "\n\ufeff" + CLEAN.splitlines()[0] + "\nb"),
     "python list": CLEAN.replace("jar|lid", "\"['jar', 'lid']\""),
@@ -141,6 +142,8 @@ def test_clips_without_ids_get_distinct_ones(tmp_path):
     ("text", "message"),
     [
         ("path,text\na.mp4,x\n", "no header with the column video"),
+        ('[{"video": "a.mp4"}]', "is one JSON list"),
+        ("video,text\na.mp4,open\0\n", "line 2: has a NUL"),
         ("video\n", "has no clips"),
         ("video,text\na.mp4,open, then close\n", "line 2: has 3 cells"),
         ('video,text\na.mp4,"open\nb.mp4,close\n', "line 2: a quotation mark is never closed"),

@@ -14,6 +14,7 @@ from hoi_eval.suites.ek_mir import (
     SENTENCES,
     TRAINING_SENTENCES,
     read_sentences,
+    read_training_pairs,
     relevancy_matrix,
 )
 
@@ -151,6 +152,12 @@ def test_refuses_a_bad_split(small, text, message):
     (listed := small / "mine.txt").write_text(text)
     with pytest.raises(InputError, match=message):
         evaluate(Knowing(small, small, ["P01_11"]), "ek-mir-unseen", small, unseen_ids=listed)
+
+
+def test_an_empty_training_set_makes_nothing_unseen(tmp_path):
+    (tmp_path / "train.csv").write_text("verb_class,noun_classes\n")
+    with pytest.raises(InputError, match="has no sentences"):
+        read_training_pairs(tmp_path / "train.csv")
 
 
 def test_annotations_alone_are_not_enough(small):

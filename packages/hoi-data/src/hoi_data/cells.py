@@ -78,7 +78,7 @@ def _number(text: str) -> float:
 
 def _whole_number(text: str) -> int:
     value = _number(text)
-    if value < 0 or not value.is_integer() or MAYBE_THOUSANDS.fullmatch(text):
+    if value < 0 or not value.is_integer() or MAYBE_THOUSANDS.fullmatch(text.replace(".", ",")):
         raise ValueError("not a whole number")
     return int(value)
 

@@ -46,8 +46,11 @@ def read_text(path: Path) -> str:
     # Valid Unicode is never a coincidence, so it is taken however odd its text looks.
     readings = from_bytes(read_bytes(path), cp_isolation=ENCODINGS, threshold=math.inf)
     best = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
-    if best is None or "\0" in str(best) or (best.encoding == "cp1252" and best.chaos > 0.5):
+    if best is None or (best.encoding == "cp1252" and best.chaos > 0.5):
         raise InputError(f"{path}: is not UTF-8, UTF-16 or cp1252 text. Save it again as UTF-8.")
+    if (at := str(best).find("\0")) >= 0:
+        line = str(best).count("\n", 0, at) + 1
+        raise InputError(f"{path}, line {line}: has a NUL, so is not UTF-8 text. Save it as that.")
     if best.encoding == "cp1252":
         log.warning(f"{path}: is read as Western European text (cp1252). If not, save it as UTF-8.")
     return str(best)

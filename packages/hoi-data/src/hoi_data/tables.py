@@ -26,6 +26,8 @@ Required = Collection[str | tuple[str, ...]]
 DELIMITERS = ",\t;|"
 JSON_LINES = (".jsonl", ".ndjson")
 MAX_TITLE_LINES = 20
+FENCED = re.compile(r"```\w*([\r\n].*)```\s*", re.DOTALL)
+"""A table that was pasted from Markdown."""
 
 
 class NoHeaderError(InputError):
@@ -37,6 +39,10 @@ def read_rows(path: Path, required: Required) -> Iterator[Row]:
     if is_workbook(path):
         return _workbook_rows(path, required)
     text = read_text(path)
+    if fenced := FENCED.fullmatch(text):
+        text = fenced[1]
+    if re.match(r"\s*\[\s*\{", text):
+        raise InputError(f"{path}: is one JSON list. Write one object a line, or save it as CSV.")
     if text.lstrip().startswith("{") or path.suffix.lower() in JSON_LINES:
         return _json_rows(text, path, required)
     lines = io.StringIO(text, newline="").readlines()
@@ -64,9 +70,10 @@ def _header(rows: Mapping[T, list[str]], path: Path, required: Required) -> tupl
     named = {key: [column_name(unguarded(cell)) for cell in row] for key, row in rows.items()}
     found = [key for key, names in named.items() if not _missing(required, names)]
     if not found:
+        lacks = min((_missing(required, names) for names in [[], *named.values()]), key=len)
         raise NoHeaderError(
-            f"{path}: no header with the column{'s' * (len(required) > 1)} "
-            f"{', '.join(_missing(required, []))} in its first {MAX_TITLE_LINES} lines. Add one."
+            f"{path}: no header with the column{'s' * (len(lacks) > 1)} "
+            f"{', '.join(lacks)} in its first {MAX_TITLE_LINES} lines. Add one."
         )
     # A title may be the bare word "Video", and a row may hold a heading's word beside numbers.
     best = max(found, key=lambda key: sum(name[:1].isalpha() for name in named[key]))

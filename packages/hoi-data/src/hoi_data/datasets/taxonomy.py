@@ -10,7 +10,9 @@ from hoi_data.tables import read_rows
 def read_taxonomy(path: Path) -> list[str]:
     """The text of each class, by id. Without an `id` column, the id is the row number from 0."""
     rows = list(read_rows(path, required=[("label", "key")]))
-    column = "key" if rows and "label" not in rows[0].cells else "label"
+    if not rows:
+        raise InputError(f"{path}: has no classes. Add a row for each below the header.")
+    column = "label" if "label" in rows[0].cells else "key"
     labels: dict[int, str] = {}
     for position, row in enumerate(rows):
         if rows[0].text("group") and not row.text("group"):  # It would shift the ids below it.
@@ -19,7 +21,7 @@ def read_taxonomy(path: Path) -> list[str]:
         if (number := position if number is None else number) in labels:
             raise InputError(f"{row.where}: repeats the id {number}. Give each class its own.")
         labels[number] = row.text(column)
-    if not labels or sorted(labels) != list(range(len(labels))) or not all(labels.values()):
+    if sorted(labels) != list(range(len(labels))) or not all(labels.values()):
         raise InputError(f"{path}: needs a {column} for every id from 0 up. Fill the gaps.")
     heads = {number: label.split("_(")[0] for number, label in labels.items()}
     uses = Counter(heads.values())

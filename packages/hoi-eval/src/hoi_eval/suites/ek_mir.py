@@ -134,6 +134,8 @@ def read_training_pairs(path: Path) -> set[tuple[int, int]]:
         if verb is None or not nouns or not nouns[0].isdecimal():
             raise InputError(f"{row.where}: lacks its verb or noun classes. Download it again.")
         pairs.add((verb, int(nouns[0])))
+    if not pairs:  # Every clip would count as unseen.
+        raise InputError(f"{path}: has no sentences. Download it again.")
     return pairs
 
 
