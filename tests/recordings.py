@@ -117,3 +117,15 @@ def decode_plainly(path):
 def oriented(frames, degrees, mirror):
     turned = np.rot90(frames, degrees // 90, axes=(1, 2))
     return turned[:, :, ::-1] if mirror else turned
+
+
+def copy_streams(path, *sources, all_keyframes=False):
+    with av.open(str(path), "w") as copy:
+        files = [av.open(str(source)) for source in sources]
+        streams = [copy.add_stream_from_template(file.streams.video[0]) for file in files]
+        for file, stream in zip(files, streams, strict=True):
+            with file:
+                for packet in (packet for packet in file.demux(video=0) if packet.size):
+                    packet.stream, packet.is_keyframe = stream, packet.is_keyframe or all_keyframes
+                    copy.mux(packet)
+    return path

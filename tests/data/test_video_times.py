@@ -1,5 +1,8 @@
 """A time is the time that a player shows, whatever recorded, cut or joined the file."""
 
+from fractions import Fraction
+from importlib.util import find_spec
+
 import av
 import numpy as np
 import pytest
@@ -9,24 +12,12 @@ from hoi_data.images import write_image
 from hoi_data.video import open_video, segment_middles
 from hoi_data.video.clock import ascending, without_strays
 from numbered import numbered, numbers, write_numbered
-from recordings import ORIENTATIONS, Recording, decode_plainly, oriented
+from recordings import ORIENTATIONS, Recording, copy_streams, decode_plainly, oriented
 
 
 def shown(path, start=None, end=None, count=4, **options):
     video = open_video(path, **options)
     return numbers(video.read(video.sample(count, start, end)))
-
-
-def copy_streams(path, *sources, all_keyframes=False):
-    with av.open(str(path), "w") as copy:
-        files = [av.open(str(source)) for source in sources]
-        streams = [copy.add_stream_from_template(file.streams.video[0]) for file in files]
-        for file, stream in zip(files, streams, strict=True):
-            with file:
-                for packet in (packet for packet in file.demux(video=0) if packet.size):
-                    packet.stream, packet.is_keyframe = stream, packet.is_keyframe or all_keyframes
-                    copy.mux(packet)
-    return path
 
 
 @pytest.mark.parametrize("codec", ["mjpeg", "mpeg4", "libx264"])
@@ -108,6 +99,36 @@ def test_a_transport_stream_cut_at_any_byte(tmp_path, codec, cut):
     assert np.array_equal(video.read(wanted), frames[wanted])
 
 
+@pytest.mark.parametrize("container", ["mp4", "mkv", "ts"])
+def test_reordered_frames_that_were_stamped_in_turn(tmp_path, container):
+    raw = Recording(container="h264", frames=(0, 1)).write(tmp_path / "a")  # No B-frame at first.
+    rest = Recording(container="h264", frames=tuple(range(2, 60))).write(tmp_path / "b")
+    raw.write_bytes(raw.read_bytes() + rest.read_bytes())
+    path = tmp_path / f"c.{container}"
+    with av.open(str(raw)) as source, av.open(str(path), "w") as copy:
+        stream = copy.add_stream_from_template(source.streams.video[0])
+        for number, packet in enumerate(p for p in source.demux() if p.size):
+            packet.time_base, packet.duration, packet.stream = Fraction(1, 30), 1, stream
+            packet.pts = packet.dts = number
+            copy.mux(packet)
+    assert [numbers(open_video(path).read([n]))[0] for n in range(30, 40)] == list(range(30, 40))
+    assert shown(path, 1, 2) == segment_middles(30, 60, 4)
+    if find_spec("decord"):
+        with pytest.raises(InputError, match="use pyav"):
+            open_video(path, decoder="decord")
+
+
+@pytest.mark.parametrize("container", ["mp4", "mkv", "flv", "avi"])
+def test_sound_that_outlasts_the_picture_is_no_truncation_and_hides_none(tmp_path, container):
+    path = Recording(container=container, sound=(0, 4)).write(tmp_path / "a")
+    assert shown(path) == segment_middles(0, 60, 4)
+    with av.open(str(path)) as file:
+        middle = [packet.pos for packet in file.demux(video=0)][30]
+    path.write_bytes(path.read_bytes()[:middle])
+    with pytest.raises(InputError, match="truncated"):
+        open_video(path)
+
+
 def test_frames_that_share_a_timestamp_are_all_kept(tmp_path):
     source = Recording("mjpeg", "mkv").write(tmp_path / "a")
     with av.open(str(source)) as original, av.open(str(tmp_path / "b.mkv"), "w") as copy:
@@ -178,50 +199,3 @@ def test_a_gap_among_timed_frames_shifts_nothing(tmp_path, step):
     assert (
         open_video(tmp_path).frame_count == 15
     )  # Without a rate, they are just pictures in a row.
-
-
-REFUSED = {
-    "hevc": Recording("libx265"),
-    "ts": Recording(container="ts"),
-    "avi": Recording("mpeg4", "avi"),
-    "turned mkv": Recording(container="mkv", orientation=(90, False)),
-    "mirrored": Recording(orientation=(0, True)),
-    "open gop": Recording(open_gop=True),
-    "trimmed": Recording(delay=-5),
-    "late": Recording(delay=20, sound=(0, 1)),
-}
-
-
-@pytest.mark.parametrize("kind", [*REFUSED, "two streams"])
-def test_decord_is_refused_what_it_is_not_proven_to_read(tmp_path, kind):
-    pytest.importorskip("decord")
-    path = REFUSED.get(kind, Recording()).write(tmp_path / "a")
-    if kind == "two streams":
-        path = copy_streams(tmp_path / "two.mp4", path, path)
-    with pytest.raises(InputError, match="use pyav"):
-        open_video(path, decoder="decord")
-
-
-@pytest.mark.parametrize(
-    "recording",
-    [
-        Recording(),
-        Recording(frames=(*range(20), *range(33, 140, 2))),
-        Recording(frames=tuple(range(64)), packets=(0, 61)),
-        Recording(b_frames=0, sound=(0, 3), size=(70, 46)),
-        *(Recording(container="mov", b_frames=3, orientation=(d, False)) for d in (90, 180, 270)),
-    ],
-)
-def test_decord_reads_plain_h264_exactly(tmp_path, recording):
-    pytest.importorskip("decord")
-    path = recording.write(tmp_path / "a")
-    ours, theirs = open_video(path), open_video(path, decoder="decord")
-    for wanted in [range(60), range(1, 60, 13), [11], [12], [59]]:
-        assert (ours.read(wanted).int() - theirs.read(wanted)).abs().max() < 9
-
-
-@pytest.mark.parametrize("pixels", ["yuv444p", "yuvj420p", "yuv420p10le"])
-def test_decord_reads_other_pixel_formats(tmp_path, pixels):
-    pytest.importorskip("decord")
-    path = write_numbered(tmp_path / "a.mp4", range(40), pix_fmt=pixels)
-    assert shown(path, count=7, decoder="decord") == segment_middles(0, 40, 7)

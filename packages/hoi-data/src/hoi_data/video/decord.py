@@ -8,7 +8,9 @@ import numpy as np
 
 from hoi_data.errors import InputError
 from hoi_data.video.pyav import VideoFile
+from hoi_data.video.scanned import Scanned
 from hoi_data.video.streams import damaged, display_matrix, open_stream
+from hoi_data.video.timeline import read_timeline
 
 IDR_UNIT = 5
 
@@ -22,7 +24,7 @@ class DecordFile(VideoFile):
 
     def __init__(self, path: Path, fps: float | None = None) -> None:
         super().__init__(path, fps)
-        if doubt := _doubt(path.absolute(), self.frame_count, path.stat().st_ctime_ns):
+        if doubt := _doubt(path.absolute(), path.stat().st_ctime_ns):
             raise InputError(
                 f"{path}: {doubt}, and decord misreads such files. Leave out --decoder to use pyav."
             )
@@ -40,7 +42,7 @@ class DecordFile(VideoFile):
 
 
 @lru_cache(maxsize=8192)
-def _doubt(path: Path, frame_count: int, _changed: int) -> str:
+def _doubt(path: Path, _changed: int) -> str:
     """What sets a file apart from those that decord reads; empty if nothing does."""
     with open_stream(path) as (container, stream):
         if "mp4" not in container.format.name or stream.codec_context.name != "h264":
@@ -56,8 +58,14 @@ def _doubt(path: Path, frame_count: int, _changed: int) -> str:
             if packet.size
         ]
         stamps, keys, fresh = zip(*packets, strict=True)
-        if not keys[0] or not len(set(stamps)) == len(stamps) == stream.frames == frame_count:
+        timeline = read_timeline(path)
+        if not keys[0] or not len(set(stamps)) == stream.frames == timeline.clock.frame_count:
             return "was cut or recorded in pieces"
+        if (
+            isinstance(timeline, Scanned)
+            and (np.diff(timeline.frames[np.argsort(stamps)]) != 1).any()
+        ):
+            return "has timestamps that do not follow its frames"
         if keys != fresh:
             return "has open groups of pictures"
         container.seek(0, stream=stream)

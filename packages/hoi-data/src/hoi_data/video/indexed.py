@@ -11,13 +11,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hoi_data.video.clock import Clock, average_rate
-from hoi_data.video.packets import may_lack_frames
+from hoi_data.video.packets import may_lack_frames, probe_length
 from hoi_data.video.streams import damaged, origin, stated_rate
 
 if TYPE_CHECKING:
     from av import Packet
     from av.container import InputContainer
     from av.video.stream import VideoStream
+
+TAIL_FRAMES = 16
 
 
 @dataclass(frozen=True)
@@ -60,14 +62,17 @@ def from_index(container: InputContainer, stream: VideoStream, path: Path) -> In
         return None
     # The header tells when frames are decoded, not when they are shown, or whether they can be.
     # A cut through reordered frames shows at one of the two ends.
+    stamps = range(first, first + count * step, step)
     try:
-        head = [frame.pts for frame in islice(container.decode(stream), 2)]
-        container.seek(end := first + (count - 1) * step, stream=stream)
-        tail = max((p.pts for p in container.demux(stream) if p.pts is not None), default=None)
+        container.seek(stamps[-TAIL_FRAMES:][0], stream=stream)
+        tail = np.array([p.pts for p in container.demux(stream) if p.pts is not None])
+        container.seek(first, stream=stream)
+        probed = probe_length(stream.codec_context.has_b_frames, tail)
+        head = [frame.pts for frame in islice(container.decode(stream), probed)]
     except av.FFmpegError:
         return None
-    if head != [first, first + step] or tail != end:
+    if head != list(stamps[:probed]) or max(tail, default=None) != stamps[-1]:
         return None
-    fps = average_rate(count, float((end - first) * tick), stated_rate(stream))
+    fps = average_rate(count, float((stamps[-1] - first) * tick), stated_rate(stream))
     clock = Clock.constant(fps, count, float(first * tick) - origin(container))
     return Indexed(clock, np.flatnonzero(index[:, 1]), first, step)

@@ -45,6 +45,7 @@ class Listing:
     """The rate that the file states."""
     raw: bool
     broadcast: bool
+    reorders: bool
     sound_setbacks: list[float]
     """By how many seconds the sound's timestamps go back, at each place where they do."""
     stamped: bool
@@ -100,6 +101,7 @@ def list_packets(container: InputContainer, stream: VideoStream, path: Path) -> 
         rate=stated_rate(stream),
         raw=is_raw(container),
         broadcast=is_broadcast(container),
+        reorders=context.has_b_frames,
         sound_setbacks=setbacks,
         stamped=not (unstamped or may_lack_frames(stream, packets["size"])),
     )
@@ -144,6 +146,14 @@ def decode_all(
         except av.FFmpegError:
             failed.append(number)
     yield from decode(stream, None)
+
+
+def probe_length(reorders: bool, stamps: np.ndarray) -> int:
+    """How many frames to decode, to test packets' timestamps against the order of their frames.
+
+    Wrapping a raw stream can stamp its packets in turn, though the decoder `reorders` them.
+    """
+    return 48 if reorders and (np.diff(stamps) >= 0).all() else 2
 
 
 def may_lack_frames(stream: VideoStream, sizes: Iterable[int]) -> bool:

@@ -16,6 +16,7 @@ from hoi_data.video.packets import (
     decode_all,
     list_packets,
     numbered_packets,
+    probe_length,
 )
 from hoi_data.video.streams import damaged, open_stream
 
@@ -24,8 +25,6 @@ if TYPE_CHECKING:
     from av.container import InputContainer
     from av.video.stream import VideoStream
 
-PROBE_FRAMES = 4
-"""How many frames from the first keyframe on are decoded, to test what the timestamps say."""
 MAX_REORDERED_FRAMES = 8
 
 
@@ -95,6 +94,8 @@ def _stamps(listing: Listing, shown: np.ndarray, released: np.ndarray) -> np.nda
         # The decoder holds a few frames back, which is no delay of the picture.
         decoded -= (released < 0).sum() * typical_step(decoded, listing.rate)
     else:
+        if (np.diff(listing.packets["pts"]) >= 0).all():  # Stamped in turn; see `probe_length`.
+            stamps.sort()
         if shown[0] in shown[1:]:  # See `_order_by_decoding`.
             stamps[0] = np.nan
         return stamps
@@ -109,7 +110,7 @@ def _order_by_stamps(path: Path, listing: Listing) -> np.ndarray | None:
     order = np.lexsort((stamps, np.cumsum(keys)))
     order = order[~hidden[order]]
     # A file that was cut from another can start with frames whose references were left behind.
-    head = _first_frames(path, int(keys.argmax()))
+    head = _first_frames(path, int(keys.argmax()), 2 + probe_length(listing.reorders, stamps))
     if not head or head[0] not in order:
         return None
     order = order[np.argmax(order == head[0]) :]
@@ -128,12 +129,12 @@ def _order_by_stamps(path: Path, listing: Listing) -> np.ndarray | None:
     return order
 
 
-def _first_frames(path: Path, first_key: int) -> list[int]:
-    """The packets of the frames that are shown first, up to a few after the first keyframe."""
+def _first_frames(path: Path, first_key: int, count: int) -> list[int]:
+    """The packets of the frames that are shown first, up to `count` after the first keyframe."""
     head: list[int] = []
     for number, _ in _decoded(path, []):
         head.append(number)
-        if len(head) >= PROBE_FRAMES and min(head[-PROBE_FRAMES:]) >= first_key:
+        if len(head) >= count and min(head[-count:]) >= first_key:
             break
     return head
 
