@@ -1,5 +1,9 @@
-"""The figures of docs/dehoi.md that take too long for a test: `quality` or `memory`."""
+"""The figures of docs/dehoi.md that take too long for a test.
 
+`quality`, `memory`, or `masks`, which needs SAM 2 and HOI_SAMPLE_DATA.
+"""
+
+import os
 import sys
 import time
 from collections import defaultdict
@@ -8,17 +12,28 @@ from tempfile import TemporaryDirectory
 
 import cv2
 import numpy as np
+import torch
 
 from benchmarks.harness import in_new_process, process_gigabytes
-from dehoi_build import Settings, build, select_clips
+from dehoi_build import Settings, build, masks, select_clips
+from dehoi_build.features import Features
 from dehoi_build.inpainting.flow import FlowInpainter
+from dehoi_build.prompts import Target
 from dehoi_build.spool import Spool
+from dehoi_build.tracking import Tracker
 from dehoi_build.variants import cue_removals
 from hoi_data import Clip, World, write_video
-from hoi_data.cues import Cue, Cues, write_cues
-from hoi_data.images import write_image
+from hoi_data.cues import Cue, Cues, bounding_box, write_cues
+from hoi_data.datasets.visor import Visor
+from hoi_data.images import read_image, write_image
 
 METHODS = {"Telea": cv2.INPAINT_TELEA, "Navier-Stokes": cv2.INPAINT_NS}
+HANDS = ("left hand", "right hand")
+WRIST_BOXES = {
+    2521: [(390, 220, 482, 372), (524, 188, 735, 330)],
+    2559: [(374, 228, 492, 370), (485, 207, 700, 355)],
+}
+"""Model-labelled, on VISOR's frames of P01_107 at 854 x 480."""
 
 
 def quality():
@@ -43,12 +58,12 @@ def quality():
             fills["flow, bare mask"] = list(
                 inpainter.fill(frames, flows, bare[variant], range(len(frames)))
             )
-            masks = {
+            regions = {
                 "same hole": removal.holes,
                 "bare mask": where,
                 "both cues": removal.foreground,
             }
-            for name, holes in masks.items():
+            for name, holes in regions.items():
                 for method, flag in METHODS.items():
                     fills[f"{method}, {name}"] = [
                         cv2.inpaint(frame, np.uint8(hole), 3, flag)
@@ -58,6 +73,46 @@ def quality():
                 errors[cue, name].append((np.float32(fill) - getattr(drawn, variant))[where] ** 2)
     for (cue, name), squares in errors.items():
         print(f"{cue:7}{name:26}{10 * np.log10(255**2 / np.concatenate(squares).mean()):5.1f} dB")
+
+
+def mask_quality(*sizes):
+    """IoU with VISOR's masks and the generated world's, at each of SAM 2's `sizes`."""
+    root = Path(os.environ["HOI_SAMPLE_DATA"]) / "visor"
+    images = [read_image(path) for path in sorted(root.glob("images_854x480/P01_107/*.jpg"))]
+    annotated = {frame.jpeg: frame.masks for frame in Visor(root).frames("P01_107")}
+    truth = [
+        {mask.name: masks.resize(mask.draw(), image.shape) for mask in annotated[number]}
+        for number, image in zip(WRIST_BOXES, images, strict=True)
+    ]
+    hands = [[frame[name] for name in HANDS] for frame in truth]
+    world = [clip.render() for clip in World(count=16, split="train")]
+    cases = {
+        "wrist boxes": list(zip(images, hands, WRIST_BOXES.values(), [None] * 2, strict=True)),
+        "arm boxes": [(image, pair, None, None) for image, pair in zip(images, hands, strict=True)],
+        "generated world": [
+            (d.original[2], [d.hand_masks[2]], None, d.object_masks[2]) for d in world
+        ],
+    }
+    for size in sizes or [448]:
+        tracker = Tracker(Settings.sam2, torch.device("cpu"), int(size))
+        names = (*HANDS, "cereal box")
+        targets = [Target(kind="hand", name=n, masks={0: truth[0][n].copy}) for n in names]
+        for name, track in zip(names, tracker.track(Spool(None, images), targets), strict=True):
+            print(f"{size}: tracked {name}: {masks.iou(track[1], truth[1][name]):.2f}")
+        for name, frames in cases.items():
+            plain, extended = np.hstack([_hand_ious(tracker, *frame) for frame in frames]).mean(1)
+            print(f"{size}: {name}: {plain:.3f} as boxed, {extended:.3f} with forearms")
+
+
+def _hand_ious(tracker, image, hands, boxes, thing):
+    """[2, hands]: without and with forearms. Boxes are by default those of the true masks."""
+    boxes = [("hand", box) for box in boxes or map(bounding_box, hands)]
+    boxes += [] if thing is None else [("object", bounding_box(thing))]
+    size, frames, features = image.shape[1::-1] * 2, Spool(None, [image]), Features(None)
+    marked = [Target(kind=k, name=k, boxes={0: tuple(np.divide(b, size))}) for k, b in boxes]
+    choices = (tracker.refine(frames, marked, features, forearms=on) for on in (False, True))
+    tracks = (tracker.track(frames, targets[: len(hands)], features) for targets in choices)
+    return [[masks.iou(t[0], hand) for t, hand in zip(each, hands, strict=True)] for each in tracks]
 
 
 def memory():
@@ -96,4 +151,4 @@ def _write_clip(folder, count):
 
 
 if __name__ == "__main__":
-    {"quality": quality, "memory": memory}[sys.argv[1]]()
+    {"quality": quality, "masks": mask_quality, "memory": memory}[sys.argv[1]](*sys.argv[2:])

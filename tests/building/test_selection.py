@@ -138,16 +138,16 @@ def test_clips_without_usable_cues_are_dropped(make_clip, entry, reason):
     ("change", "reason"),
     [
         ({"frame": 6}, "Count frames from 0"),
-        ({"hands": [[70, 1, 90, 9]]}, "outside the frame"),
+        ({"hands": [[70, 1, 90, 9]]}, "outside"),
         ({"hands": [[0.1, 0.1, 0.5, 0.5]]}, "fractions of the frame"),
         ({"hands": [[1, 1, 9, 9]] * 9}, "over 8 hands"),
     ],
 )
-def test_cues_that_do_not_fit_the_video_are_explained(make_clip, change, reason):
+def test_cues_that_do_not_fit_the_video_are_explained(make_clip, tmp_path, change, reason):
     clip, entry = make_clip("a"), {"frame": 0, "hands": [[1, 1, 9, 9]], "objects": [[1, 1, 9, 9]]}
     clip.cues.write_text(json.dumps({"size": [64, 48], "frames": [entry | change]}))
     with pytest.raises(InputError, match=reason):
-        select_clips([clip]).jobs[0].prompts(clip.open())
+        build(select_clips([clip]), tmp_path / "out", Settings(inpainter="flow"))
 
 
 def test_cue_frames_count_from_the_start_of_the_video(make_clip):

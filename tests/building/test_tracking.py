@@ -1,3 +1,5 @@
+import json
+import re
 import shutil
 from functools import partial
 
@@ -7,6 +9,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from dehoi_build import Settings, build, masks, select_clips
+from dehoi_build.features import Features
 from dehoi_build.prompts import Target
 from dehoi_build.spool import Spool
 from dehoi_build.tracking import Tracker
@@ -76,7 +79,7 @@ def test_a_second_prompt_changes_the_frames_before_it(tracker, scene):
 
 def test_each_frame_is_encoded_once_for_all_targets(tracker, scene):
     drawn, calls = scene(), []
-    targets = [target(truth, [2]) for truth in (drawn.hands, drawn.things, drawn.hands)]
+    targets = [target(drawn.hands, [0]), target(drawn.things, [2, 5]), target(drawn.hands, [4])]
     with tracker.sam2.model.vision_encoder.register_forward_hook(lambda *_: calls.append(1)):
         tracker.track(Spool(None, drawn.frames), targets)
     assert len(calls) == len(drawn.frames)
@@ -91,7 +94,7 @@ def test_the_session_does_not_grow_with_the_clip(tracker, scene):
     def peak(count):
         drawn, sizes = scene(count), []
         with tracker.sam2.model.register_forward_hook(
-            lambda _, inputs, __: sizes.append(size(vars(inputs[0])) + size(vars(inputs[0].cache)))
+            lambda _, inputs, __: sizes.append(size(vars(inputs[0])) + size(inputs[0].cache._last))
         ):
             tracker.track(Spool(None, drawn.frames), [target(drawn.hands, range(2, count, 5))])
         return max(sizes)
@@ -148,3 +151,49 @@ def test_released_sam2_follows_real_hands(sample_data):
         iou = (track[1] & expected).sum() / (track[1] | expected).sum()
         print(f"{name}: IoU {iou:.3f}")
         assert iou >= 0.95
+
+
+def test_a_smaller_size_equals_a_model_made_at_that_size(small_sam2, scene, tmp_path):
+    folder = shutil.copytree(small_sam2, tmp_path / "sam2")
+    for path in folder.glob("*.json"):
+        text = re.sub(
+            r'("(height|width|image_size|target_size)": )128', r"\g<1>64", path.read_text()
+        )
+        config = json.loads(text)
+        if path.name == "config.json":
+            config["vision_config"]["backbone_feature_sizes"] = [[16, 16], [8, 8], [4, 4]]
+            config["memory_attention_rope_feat_sizes"] = [4, 4]
+        path.write_text(json.dumps(config))
+    drawn = scene()
+    marked = target(drawn.things, [4], boxes={1: (0.3, 0.3, 0.5, 0.7)})
+    (track,) = Tracker(small_sam2, CPU, 64).track(Spool(None, drawn.frames), [marked])
+    expected = track_plainly(Tracker(str(folder), CPU).sam2, drawn.frames, marked)
+    assert 0.02 < expected.mean() < 0.98
+    np.testing.assert_array_equal(track.stack(range(6)), expected)
+
+
+@torch.inference_mode()
+def test_a_boxs_mask_is_that_of_a_session(tracker, scene):
+    footage = tracker.sam2.watch(Spool(None, scene().frames), Features(None))
+    box = (0.25, 0.25, 0.5, 0.75)
+    expected = footage.session().prompt_box(2, box)
+    assert 0.02 < expected.mean() < 0.98
+    np.testing.assert_array_equal(footage.mask(2, box), expected)
+
+
+def test_a_detectors_boxes_are_tracked_with_one_encoding_a_frame(tracker, make_clip, scene):
+    clip, calls = make_clip("a"), []
+    entries = [
+        {"frame": t, "hands": [[8, 16, 24, 32]], "objects": [[30, 9, 50, 40]]} for t in (1, 4)
+    ]
+    clip.cues.write_text(
+        json.dumps({"size": [64, 48], "labelled_by": "model:x", "frames": entries})
+    )
+    _, marked = select_clips([clip]).jobs[0].prompts(clip.open())
+    frames, features = Spool(None, scene().frames), Features(None)
+    with tracker.sam2.model.vision_encoder.register_forward_hook(lambda *_: calls.append(1)):
+        targets = tracker.refine(frames, marked, features, forearms=True)
+        tracks = tracker.track(frames, targets, features)
+    assert all(each.detected and each.masks and not each.boxes for each in targets)
+    assert tracks[0].stack(range(6)).any(axis=(1, 2)).all()
+    assert len(calls) == 6

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
@@ -31,6 +32,9 @@ def build_dehoi(
     out: Annotated[
         Path | None, typer.Option(help="The testbed to build or resume. By default, in testbeds/.")
     ] = None,
+    limit: Annotated[
+        int | None, typer.Option(help="Stop at this many clips. A later run can add the rest.")
+    ] = None,
     inpainter: Annotated[
         str | None,
         typer.Option(help="propainter (the default for real data) or flow (needs no weights)."),
@@ -41,6 +45,14 @@ def build_dehoi(
     sam2: Annotated[
         str, typer.Option(help="SAM 2: a Hugging Face name or a folder.")
     ] = "facebook/sam2.1-hiera-tiny",
+    sam2_size: Annotated[
+        int | None,
+        typer.Option(help="The size that SAM 2 works at: 448. Up to 1024 is finer, and slower."),
+    ] = None,
+    forearms: Annotated[
+        bool | None,
+        typer.Option(help="Extend each hand's box along its arm. On in a new testbed."),
+    ] = None,
     dilation: Annotated[int, typer.Option(help="Pixels to grow masks by.")] = 4,
     short_side: Annotated[
         int | None, typer.Option(help="Scale larger video down to this. For EK-100, 256.")
@@ -75,6 +87,8 @@ def build_dehoi(
     settings = Settings(
         inpainter=inpainter or ("propainter" if sources else "flow"),
         sam2=sam2,
+        sam2_size=sam2_size,
+        forearms=forearms,
         dilation=dilation,
         short_side=EK100_SHORT_SIDE if ek100 and short_side is None else short_side,
         eval_frames=eval_frames,
@@ -98,6 +112,7 @@ def build_dehoi(
         device=device,
         decoder=decoder,
         overwrite=overwrite,
+        limit=limit,
     )
     if as_json:
         output.print_json({"testbed": out, **record})
@@ -108,20 +123,38 @@ def build_dehoi(
 def _select(sources: list[Path], out: Path) -> "Selection":
     """From EK-100 and VISOR, from a manifest, or from a world that is drawn inside `out`."""
     from dehoi_build import select_clips, select_visor
-    from hoi_data import World, read_manifest, write_world
+    from hoi_data import read_manifest
 
     if len(sources) == 2:
         return select_visor(*sources)
     manifest = sources[0] if sources else out / "world" / "original.csv"
     if not sources and not manifest.exists():
-        write_world(World(count=WORLD_CLIPS, split="test"), manifest.parent, masks=True)
+        _draw_world(manifest.parent)
     return select_clips(read_manifest(manifest))
+
+
+def _draw_world(folder: Path) -> None:
+    """Whole or not at all, so that anything else found in `folder` is the user's."""
+    from hoi_data import InputError, World, write_world
+    from hoi_data.files import is_empty
+    from hoi_data.scratch import scratch_folder
+
+    if is_empty(folder):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with scratch_folder(folder.parent) as scratch:
+            write_world(World(count=WORLD_CLIPS, split="test"), scratch / "world", masks=True)
+            with suppress(OSError):  # Another worker may have been quicker.
+                (scratch / "world").replace(folder)
+    if not (folder / "original.csv").exists():
+        raise InputError(f"{folder}: is not the generated world. Move it, or give a new --out.")
 
 
 def _default_folder(sources: list[Path], settings: "Settings") -> Path:
     """Named by the request and not by the time, so that ranks agree and a second run resumes."""
     label = "ek100" if len(sources) == 2 else sources[0].stem if sources else "world"
     request = repr(([str(path.resolve()) for path in sources], settings))
+    if (chosen := (settings.sam2_size, settings.forearms)) != (None, None):
+        request += repr(chosen)
     digest = hashlib.sha256(request.encode()).hexdigest()[:8]
     return workspace.TESTBEDS / f"{label}-{settings.inpainter}-{digest}"
 
@@ -151,6 +184,10 @@ def _print_record(record: dict[str, Any], out: Path) -> None:
         f"{len(record['flagged'])} flagged, {len(record['dropped'])} dropped."
     )
     _print_drops(record["dropped"])
+    if record["labelled_by"]:
+        print(f"Cues are labelled by {', '.join(record['labelled_by'])}.")
+    if record["untried"]:
+        print(f"Run again without --limit to add the other {record['untried']}.")
     print(f"Look through them in {out / 'gallery.html'}")
 
 

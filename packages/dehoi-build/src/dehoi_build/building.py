@@ -10,18 +10,18 @@ import cv2
 import torch
 
 from dehoi_build.clip import ClipBuilder
-from dehoi_build.errors import ModelError
+from dehoi_build.errors import ModelError, machine_fault
 from dehoi_build.inpainting.base import Inpainter
 from dehoi_build.inpainting.flow import FlowInpainter
 from dehoi_build.prompts import Job
 from dehoi_build.selection import Selection
-from dehoi_build.settings import Settings
+from dehoi_build.settings import SAM2_SIZE, Settings
 from dehoi_build.testbed import Testbed
 from dehoi_build.tracking import Tracker
 from dehoi_build.workers import worker_share
 from hoi_data import InputError
 from hoi_data.devices import choose_device
-from hoi_data.files import StrPath
+from hoi_data.files import StrPath, locked
 from hoi_data.progress import track
 from hoi_data.video import check_decoder
 
@@ -39,6 +39,7 @@ def build(
     device: str = "auto",
     decoder: str = "pyav",
     overwrite: bool = False,
+    limit: int | None = None,
 ) -> dict[str, Any]:
     """Build or resume the testbed in `out`, and return what its `testbed.json` holds.
 
@@ -46,26 +47,36 @@ def build(
     for those that end before the last. A clip that fails is listed in `dropped`, and tried again
     by the next call. `propainter_weights` is a folder with the three released files. `overwrite`
     allows rebuilding finished clips whose input has changed.
+
+    With `limit`, building ends when the testbed has that many clips: the first that can be built.
+    It can then be scored, and a later call with a higher limit or none adds to it.
     """
     check_decoder(decoder)
-    hardware, testbed = choose_device(device), Testbed(Path(out), selection, settings)
+    hardware, share = choose_device(device), worker_share()
+    if limit is not None and limit < 1:
+        raise InputError(f"limit is {limit}. Give a number of clips from 1.")
     if not selection.jobs:
         raise _nothing_built([reason for _, reason in selection.dropped])
-    testbed.check(overwrite=overwrite)
-    share = selection.jobs[worker_share()]
-    due = [job for job in share if testbed.is_due(job, overwrite=overwrite)]
-    if len(due) < len(share):
-        log.info("%d of %d clips are already built.", len(share) - len(due), len(share))
-    if due:
-        builder = ClipBuilder(
-            settings=settings,
-            tracker=Tracker(settings.sam2, hardware),
-            inpainter=_inpainter(settings.inpainter, propainter_weights, hardware),
-            decoder=decoder,
-        )
-        testbed.start()
-        _build_each(due, builder, testbed)
-    record = testbed.finish()
+    with locked(Path(out), shard=(share.start, share.step)):
+        testbed = Testbed(Path(out), selection, settings, limit)
+        testbed.check(overwrite=overwrite)
+        jobs, settings = selection.jobs[share], testbed.settings
+        due = [job for job in jobs if testbed.is_due(job, overwrite=overwrite)]
+        if len(due) < len(jobs):
+            log.info("%d of %d clips are already built.", len(jobs) - len(due), len(jobs))
+        # Changed clips are in the testbed already, so they come first and are rebuilt regardless.
+        due.sort(key=testbed.has, reverse=True)
+        count = min(len(due), sum(map(testbed.has, due)) + max(testbed.room(share), 0))
+        if count:
+            builder = ClipBuilder(
+                settings=settings,
+                tracker=Tracker(settings.sam2, hardware, settings.sam2_size or SAM2_SIZE),
+                inpainter=_inpainter(settings.inpainter, propainter_weights, hardware),
+                decoder=decoder,
+            )
+            testbed.start()
+            _build_some(due, count, builder, testbed)
+        record = testbed.finish()
     if record["complete"] and not record["clips"]:
         raise _nothing_built(
             [item["reason"] for item in record["dropped"][len(selection.dropped) :]]
@@ -89,30 +100,37 @@ def _inpainter(name: str, weights: StrPath | None, device: torch.device) -> Inpa
         ) from None
 
 
-def _build_each(jobs: Sequence[Job], builder: ClipBuilder, testbed: Testbed) -> None:
-    logged = time.monotonic()
-    for done, job in enumerate(track(jobs, "Building clips"), start=1):
-        testbed.record_clip(job, _attempt(builder, job, testbed))
+def _build_some(jobs: Sequence[Job], count: int, builder: ClipBuilder, testbed: Testbed) -> None:
+    """Build `count` of the jobs. Those beyond that many stand in for any that are dropped."""
+    logged, spare = time.monotonic(), list(reversed(jobs[count:]))
+    for done, job in enumerate(track(jobs[:count], "Building clips"), start=1):
+        while not _attempt(builder, job, testbed) and spare:
+            job = spare.pop()
         if time.monotonic() - logged > LOG_EVERY_SECONDS:  # A batch job's log shows no bar.
-            log.info("%d of %d clips done.", done, len(jobs))
+            log.info("%d of %d clips done.", done, count)
             logged = time.monotonic()
 
 
-def _attempt(builder: ClipBuilder, job: Job, testbed: Testbed) -> dict[str, Any]:
+def _attempt(builder: ClipBuilder, job: Job, testbed: Testbed) -> bool:
+    """Build a clip and record how that went. False if it is dropped."""
     files = testbed.clear_clip(job)
     try:
-        return builder.build(job, files)
+        facts = builder.build(job, files)
     except ModelError:
         raise
     except InputError as error:
         reason = str(error)
-    except (torch.OutOfMemoryError, MemoryError):
-        reason = f"{job.clip.video}: ran out of memory. Lower --short-side."
-    except (RuntimeError, cv2.error) as error:
+    except (MemoryError, RuntimeError, cv2.error) as error:
+        if fault := machine_fault(error):
+            raise InputError(f"Stopped at {job.clip.id}: {fault}") from error
         reason = f"{job.clip.video}: {type(error).__name__}: {' '.join(str(error).split())[:200]}"
+    else:
+        testbed.record_clip(job, facts)
+        return True
     files.clear()
     log.warning("Dropped %s: %s", job.clip.id, reason)
-    return {"reason": reason}
+    testbed.record_clip(job, {"reason": reason})
+    return False
 
 
 def _nothing_built(reasons: list[str]) -> InputError:

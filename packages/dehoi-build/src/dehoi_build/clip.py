@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from dehoi_build import masks
+from dehoi_build.features import Features
 from dehoi_build.flags import track_flags
 from dehoi_build.inpainting.base import Inpainter
 from dehoi_build.layout import ClipFiles
@@ -52,22 +53,33 @@ class ClipBuilder:
         size = scaled_size(video.size, self.settings.short_side)
         _check_room(job.clip, len(span), size, files.root)
         frames = Spool(files.root, (_resized(frame, size) for frame in video.frames(span)))
-        tracks = list(zip(targets, self.tracker.track(frames, targets), strict=True))
+        tracks = self._track(job, frames, targets)
         cues = {kind: _union(kind, tracks, job.clip) for kind in KINDS}
 
         wanted = wanted_frames(len(frames), self.settings.eval_frames)
         fps = (video.fps or NOMINAL_FPS) * len(wanted) / len(frames)
         for name, pixels in make_variants(frames, cues, wanted, self.inpainter, self.settings):
             write_video(files.video(name), pixels, fps=fps, crf=self.settings.crf)
-        _write_cues(files, cues, tracks, wanted)
+        _write_cues(files, cues, tracks, wanted, job.labelled_by())
         write_preview(files, ((cues["hand"][t], cues["object"][t]) for t in wanted), fps)
         return {
             "first_frame": span.start,
             "frames": len(span),
             "basis": job.basis,
             "objects": [target.name for target in targets if target.kind == "object"],
+            "labelled_by": job.labelled_by(),
             "flags": _flags(tracks, cues),
         }
+
+    def _track(self, job: Job, frames: Spool, marked: Sequence[Target]) -> Tracks:
+        features, forearms = Features(frames.folder), bool(self.settings.forearms)
+        targets = self.tracker.refine(frames, marked, features, forearms=forearms)
+        if {target.kind for target in targets} != set(KINDS):
+            raise InputError(
+                f"{job.clip.cues}: its boxes do not show a hand and an object apart from it. "
+                "Correct them."
+            )
+        return list(zip(targets, self.tracker.track(frames, targets, features), strict=True))
 
 
 def wanted_frames(count: int, eval_frames: int | None) -> Sequence[int]:
@@ -129,11 +141,16 @@ def _flags(tracks: Tracks, cues: Mapping[Kind, Spool]) -> list[str]:
         "hands" if target.covered else target.name: cues[target.kind] if target.covered else track
         for target, track in tracks
     }
-    return [flag for name, track in judged.items() for flag in track_flags(name, track)]
+    doubts = [doubt for target, _ in tracks for doubt in target.doubts]
+    return doubts + [flag for name, track in judged.items() for flag in track_flags(name, track)]
 
 
 def _write_cues(
-    files: ClipFiles, cues: Mapping[Kind, Spool], tracks: Tracks, wanted: Sequence[int]
+    files: ClipFiles,
+    cues: Mapping[Kind, Spool],
+    tracks: Tracks,
+    wanted: Sequence[int],
+    labelled_by: str | None,
 ) -> None:
     entries = []
     for frame, t in enumerate(wanted):
@@ -152,4 +169,6 @@ def _write_cues(
             )
         )
     height, width = cues["hand"].shape
-    write_cues(files.cues, Cues(size=(width, height), frames=tuple(entries)))
+    write_cues(
+        files.cues, Cues(size=(width, height), frames=tuple(entries), labelled_by=labelled_by)
+    )

@@ -7,6 +7,8 @@ from hoi_data.cues import Box
 
 SPECK = 0.05
 """Pieces under this share of a mask's largest piece do not stretch its box."""
+RIM = 0.02
+"""The width of the frame's edge, as a share of its short side."""
 
 
 def dilate(mask: np.ndarray, steps: int) -> np.ndarray:
@@ -38,3 +40,23 @@ def hull(mask: np.ndarray) -> np.ndarray:
     if mask.any():
         cv2.fillConvexPoly(canvas, cv2.convexHull(cv2.findNonZero(mask.astype(np.uint8))), (1,))
     return canvas > 0
+
+
+def iou(a: np.ndarray, b: np.ndarray) -> float:
+    return float((a & b).sum() / max((a | b).sum(), 1))
+
+
+def overlap(a: np.ndarray, b: np.ndarray) -> float:
+    """The share of the smaller mask that lies in the other."""
+    return float((a & b).sum() / max(min(a.sum(), b.sum()), 1))
+
+
+def rim(shape: tuple[int, ...]) -> np.ndarray:
+    """The pixels along the frame's edge."""
+    mask, width = np.ones(shape, bool), max(2, round(RIM * min(shape)))
+    mask[width:-width, width:-width] = False
+    return mask
+
+
+def reaches_edge(mask: np.ndarray) -> bool:
+    return bool(mask[rim(mask.shape)].any())

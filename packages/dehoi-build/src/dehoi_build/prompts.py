@@ -1,7 +1,7 @@
 """What is known of a clip before tracking: the things to follow, and where each was marked."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Hashable, Mapping, Set
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -29,6 +29,10 @@ class Target:
     """Whether its masks may hold more than one hand."""
     covered: Set[int] = frozenset()
     """Frames on which another target's mask already includes this one."""
+    detected: bool = False
+    """Whether a detector marked it, so that any of its prompts may be wrong."""
+    doubts: tuple[str, ...] = ()
+    """Reasons for a person to check it."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,15 @@ class Job(ABC):
     clip: Clip
     basis: str
     """How its object was chosen: as the `noun`, or by `contact` with a hand."""
+
+    @property
+    def source(self) -> Hashable:
+        """Names its annotations. Jobs with the same source have the same fingerprint."""
+        return self.clip.id
+
+    def labelled_by(self) -> str | None:
+        """Who made its annotations, where they say."""
+        return None
 
     @abstractmethod
     def prompts(self, video: Video) -> tuple[range, list[Target]]:

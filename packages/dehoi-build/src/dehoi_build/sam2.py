@@ -1,4 +1,4 @@
-"""Driving transformers' SAM 2 in bounded memory. All use of its session's internals is here."""
+"""SAM 2 at a chosen size. Only this, `session` and `features` use transformers' internals."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,24 +6,32 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import Sam2VideoModel, Sam2VideoProcessor
+from transformers import Sam2VideoConfig, Sam2VideoModel, Sam2VideoProcessor
 
 from dehoi_build.errors import ModelError
+from dehoi_build.features import Features
+from dehoi_build.forearms import Guess, Point
+from dehoi_build.session import Session
 from dehoi_build.spool import Spool
 from hoi_data.cues import Box
 
-REMEMBERED = ("maskmem_features", "maskmem_pos_enc", "object_pointer")
-"""All that later frames read of an earlier frame's output."""
+CORNERS, INSIDE, OUTSIDE = [2, 3], [1], [0]
+"""SAM 2's labels for the points of a prompt."""
 
 
 class Sam2:
-    """The model and its processor, from a Hugging Face name or a local folder."""
+    """The model and its processor, from a Hugging Face name or a local folder.
 
-    def __init__(self, source: str, device: torch.device) -> None:
+    It sees frames as squares of `size` pixels, or of the size it was trained at if that is less.
+    """
+
+    def __init__(self, source: str, device: torch.device, size: int) -> None:
         try:
             self.processor: Any = Sam2VideoProcessor.from_pretrained(source)
+            config = Sam2VideoConfig.from_pretrained(source)
+            _shrink(config, self.processor, size)
             loaded: Any = Sam2VideoModel.from_pretrained(
-                source, dtype=torch.float32, output_loading_info=True
+                source, config=config, dtype=torch.float32, output_loading_info=True
             )
         except Exception as error:  # The hub, JSON and safetensors each raise their own kinds.
             cause = str(error).strip().partition("\n")[0][:160]
@@ -36,74 +44,71 @@ class Sam2:
             raise ModelError(f"{source}: lacks the weight {missing[0]}. Give a SAM 2 video model.")
         self.model, self.device = model.to(device).eval(), device
 
-    def sessions(self, frames: Spool, count: int) -> list["Session"]:
-        """A session for each of `count` targets. They share the features of the current frame."""
-        sessions = [Session(self, frames) for _ in range(count)]
-        for session in sessions:
-            session.state.cache = sessions[0].state.cache
-        return sessions
+    def watch(self, frames: Spool, features: Features) -> "Footage":
+        return Footage(self, frames, features)
 
 
-class Session:
-    """One target's state. Give every prompt, in frame order, before tracking any frame."""
+def _shrink(config: Any, processor: Any, size: int) -> None:
+    """No weight depends on the size, only the shapes that feature maps are given."""
+    if size >= config.image_size:
+        return
+    vision, full = config.vision_config, config.image_size
+    sides = [[side * size // full for side in level] for level in vision.backbone_feature_sizes]
+    vision.backbone_feature_sizes, config.memory_attention_rope_feat_sizes = sides, sides[-1]
+    config.image_size = config.prompt_encoder_config.image_size = processor.target_size = size
+    processor.video_processor.size.height = processor.video_processor.size.width = size
 
-    def __init__(self, sam2: Sam2, frames: Spool) -> None:
-        self._sam2 = sam2
-        self._size = frames.shape[:2]
-        self.state = sam2.processor.init_video_session(inference_device=sam2.device)
-        self.state.processed_frames = _Pixels(sam2, frames)
-        self.state.video_height, self.state.video_width = self._size
-        self.outputs = self.state.output_dict_per_obj[self.state.obj_id_to_idx(0)]
-        self._slots: dict[int, int] = {}
-        self._features, self._pointers = Spool(frames.folder), Spool(frames.folder)
-        self._positions = torch.empty(0)
 
-    def prompt_mask(self, t: int, mask: np.ndarray) -> None:
-        self._prompt(t, input_masks=[mask])
+class Footage:
+    """One clip as SAM 2 sees it. Boxes and points are fractions of the frame."""
 
-    def prompt_box(self, t: int, box: Box) -> np.ndarray:
-        """The bool [H, W] mask of what is in `box`, whose corners are fractions of the frame."""
-        corners = np.multiply(box, self._size[::-1] * 2).tolist()
-        return self._prompt(t, input_boxes=[[corners]])
+    def __init__(self, sam2: Sam2, frames: Spool, features: Features) -> None:
+        self.sam2, self.frames, self.features = sam2, frames, features
 
-    def track(self, t: int, prompts: Sequence[int], *, reverse: bool) -> np.ndarray:
-        """The bool [H, W] mask on frame `t`, from the frames just tracked and from `prompts`."""
-        self.outputs["cond_frame_outputs"] = {prompt: self._recall(prompt) for prompt in prompts}
-        mask = self._run(t, reverse=reverse)
-        # The backward pass starts at the first prompt, and looks at the frames after it.
-        reach, first = self._sam2.model.config.max_object_pointers_in_encoder, min(self._slots)
-        self.outputs["non_cond_frame_outputs"] = {
-            frame: {key: output[key] for key in REMEMBERED}
-            for frame, output in self.outputs["non_cond_frame_outputs"].items()
-            if abs(frame - t) < reach or 0 < frame - first < reach
-        }
-        self.state.frames_tracked_per_obj[0].clear()
-        return mask
+    def session(self) -> Session:
+        return Session(self)
 
-    def _prompt(self, t: int, **inputs: Any) -> np.ndarray:
-        # A prompt is silently ignored unless its frame is run before the next is added.
-        self._sam2.processor.add_inputs_to_inference_session(
-            self.state, frame_idx=t, obj_ids=[0], **inputs
+    def new_state(self) -> Any:
+        """An inference session that shares the frames' features with all the others."""
+        state = self.sam2.processor.init_video_session(inference_device=self.sam2.device)
+        state.processed_frames, state.cache = _Pixels(self.sam2, self.frames), self.features
+        state.video_height, state.video_width = self.frames.shape[:2]
+        return state
+
+    def mask(self, t: int, box: Box) -> np.ndarray:
+        """The bool [H, W] mask of what is in `box` on frame `t`."""
+        return self._decode(t, [box[:2], box[2:]], CORNERS, several=False)[0][0]
+
+    def guesses(
+        self, t: int, box: Box | None, inside: Sequence[Point] = (), outside: Sequence[Point] = ()
+    ) -> list[Guess]:
+        """Three readings of a prompt on frame `t`, such as a finger, a hand and an arm."""
+        corners = [box[:2], box[2:]] if box else []
+        labels = CORNERS * bool(box) + INSIDE * len(inside) + OUTSIDE * len(outside)
+        return self._decode(t, [*corners, *inside, *outside], labels, several=True)
+
+    def _decode(
+        self, t: int, points: Sequence[Point], labels: list[int], *, several: bool
+    ) -> list[Guess]:
+        model, device = self.sam2.model, self.sam2.device
+        *fine, coarse = model._prepare_vision_features(self.new_state(), t, 1)[0]
+        maps = [*fine, coarse + model.no_memory_embedding]
+        levels = zip(maps, model.backbone_feature_sizes, strict=True)
+        *fine, coarse = (level.permute(1, 2, 0).unflatten(2, size) for level, size in levels)
+        sparse, dense = model.get_prompt_embeddings(
+            torch.tensor([[points]], dtype=torch.float32, device=device) * model.image_size,
+            torch.tensor([[labels]], device=device),
         )
-        mask = self._run(t, reverse=False)
-        self.state.mask_inputs_per_obj[0].clear()
-        self.state.point_inputs_per_obj[0].clear()
-        output = self.outputs["cond_frame_outputs"].pop(t)
-        slot = self._slots[t] = len(self._slots)
-        self._features[slot] = output["maskmem_features"].float().cpu().numpy()
-        self._pointers[slot] = output["object_pointer"].cpu().numpy()
-        self._positions = output["maskmem_pos_enc"]  # The same for every frame.
-        return mask
-
-    def _recall(self, t: int) -> dict[str, Tensor]:
-        slot = self._slots[t]
-        features, pointer = map(torch.from_numpy, (self._features[slot], self._pointers[slot]))
-        return dict(zip(REMEMBERED, (features, self._positions, pointer), strict=True))
-
-    def _run(self, t: int, *, reverse: bool) -> np.ndarray:
-        logits = self._sam2.model(self.state, frame_idx=t, reverse=reverse).pred_masks
-        mask = self._sam2.processor.post_process_masks([logits], [list(self._size)])[0]
-        return np.asarray(mask[0, 0].cpu())
+        logits, scores, *_ = model.mask_decoder(
+            image_embeddings=coarse,
+            image_positional_embeddings=model.get_image_wide_positional_embeddings(),
+            sparse_prompt_embeddings=sparse,
+            dense_prompt_embeddings=dense,
+            multimask_output=several,
+            high_resolution_features=fine,
+        )
+        (masks,) = self.sam2.processor.post_process_masks(logits[None, 0], [self.frames.shape[:2]])
+        return list(zip(masks[0].cpu().numpy(), scores[0, 0].tolist(), strict=True))
 
 
 class _Pixels:

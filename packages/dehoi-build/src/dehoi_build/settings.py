@@ -1,6 +1,8 @@
 """The choices that decide what a testbed's clips look like."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from hoi_data import InputError
 from hoi_data.limits import MAX_FRAME_SIDE, MAX_FRAMES_PER_READ
@@ -16,7 +18,14 @@ RANGES = {
     "short_side": (16, MAX_FRAME_SIDE),
     "eval_frames": (1, MAX_FRAMES_PER_READ),
     "crf": (0, 51),
+    "sam2_size": (64, 1024),
 }
+SAM2_SIZE = 448
+"""SAM 2's attention windows tile this size without padding, and it is near that of most clips."""
+SAM2_STRIDE = 32
+FOR_NEW_TESTBEDS = {"sam2_size": SAM2_SIZE, "forearms": True}
+WHERE_UNRECORDED = {"sam2_size": 1024, "forearms": False}
+"""How testbeds were built before these were settings."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +45,11 @@ class Settings:
     """Any of `background`, `blurred` and `warped`."""
     crf: int = 14
     """H.264 quality; 0 is lossless."""
+    # Out of the `repr`, from which the folders of existing testbeds have their names.
+    sam2_size: int | None = field(default=None, repr=False)
+    """The side of the square that SAM 2 sees. By default the testbed's own, or 448 in a new one."""
+    forearms: bool | None = field(default=None, repr=False)
+    """Whether a hand's box is extended along its arm. By default as in the testbed, or true."""
 
     def __post_init__(self) -> None:
         if self.inpainter not in INPAINTERS:
@@ -49,6 +63,14 @@ class Settings:
             value = getattr(self, name)
             if value is not None and not low <= value <= high:
                 raise InputError(f"{name} is {value}. Give a number from {low} to {high}.")
+        if self.sam2_size and self.sam2_size % SAM2_STRIDE:
+            raise InputError(f"sam2_size is {self.sam2_size}. Give a multiple of {SAM2_STRIDE}.")
+
+    def settled(self, stored: Mapping[str, Any]) -> "Settings":
+        """With the choices that were left open made as in `stored`, or as for a new testbed."""
+        choices: dict[str, Any] = {**FOR_NEW_TESTBEDS, **stored}
+        unset = (name for name in FOR_NEW_TESTBEDS if getattr(self, name) is None)
+        return replace(self, **{name: choices[name] for name in unset})
 
     @property
     def variants(self) -> tuple[str, ...]:

@@ -1,31 +1,41 @@
 """The testbed folder: what is finished in it, and the manifests and record that list it."""
 
-import csv
 import hashlib
-import io
+from collections.abc import Hashable
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from dehoi_build import layout
 from dehoi_build.gallery import write_gallery
 from dehoi_build.layout import ClipFiles
 from dehoi_build.prompts import Job
+from dehoi_build.records import (
+    FORMAT_VERSION,
+    Record,
+    finished_records,
+    is_built,
+    read_record,
+    stored_settings,
+)
 from dehoi_build.selection import Selection
 from dehoi_build.settings import Settings
+from dehoi_build.workers import worker_share
 from hoi_data import Clip, InputError, write_manifest
-from hoi_data.files import check_format_version, read_json, write_json, write_text
-
-FORMAT_VERSION = 1
-Record = dict[str, Any]
+from hoi_data.files import write_json
+from hoi_data.tables import write_table
 
 
 class Testbed:
-    """Workers share it without locks: each writes its own clips, and every write is atomic."""
+    """Workers share it freely: each writes its own clips, and every write is atomic."""
 
-    def __init__(self, root: Path, selection: Selection, settings: Settings) -> None:
-        self.root, self.selection, self.settings = root, selection, settings
+    def __init__(
+        self, root: Path, selection: Selection, settings: Settings, limit: int | None = None
+    ) -> None:
+        self.root, self.selection, self.limit = root, selection, limit
+        self._stored = stored_settings(root)
+        self.settings = settings.settled(self._stored)
+        self._annotations: dict[Hashable, str] = {}
 
     def files(self, job: Job) -> ClipFiles:
         return ClipFiles(self.root, job.clip.id)
@@ -43,15 +53,14 @@ class Testbed:
                     f"{self.root}: has {taken[0]} but is no testbed. Give a new --out."
                 )
             return
-        record = _read(path)
-        finished = {path for path in self.root.glob(f"{layout.CLIP_RECORDS}/[!.]*") if _built(path)}
+        read_record(path)  # A user's own file of that name is refused here.
         for name, value in self._settings().items():
-            if finished and (stored := record.get("settings", {}).get(name)) != value:
+            if self._stored and (stored := self._stored.get(name)) != value:
                 raise InputError(
                     f"{self.root}: was built with {name} {stored}, not {value}. "
                     "Use the same settings to resume it, or give a new --out."
                 )
-        others = finished - {self.files(job).record for job in self.selection.jobs}
+        others = finished_records(self.root) - {self.files(j).record for j in self.selection.jobs}
         if others and not overwrite:
             raise InputError(
                 f"{self.root}: holds the clip {min(others).stem}, which is no longer selected. "
@@ -61,9 +70,9 @@ class Testbed:
     def is_due(self, job: Job, *, overwrite: bool) -> bool:
         """Whether the clip is unbuilt, failed last time, or has changed and may be overwritten."""
         path = self.files(job).record
-        if not _built(path):
+        if not is_built(path):
             return True
-        if _read(path).get("fingerprint") == _fingerprint(job):
+        if read_record(path).get("fingerprint") == self._fingerprint(job):
             return False
         if not overwrite:
             raise InputError(
@@ -72,13 +81,24 @@ class Testbed:
             )
         return True
 
+    def has(self, job: Job) -> bool:
+        return is_built(self.files(job).record)
+
+    def room(self, share: slice) -> int:
+        """How many more clips of a worker's `share` the limit allows."""
+        built = [self.has(job) for job in self.selection.jobs]
+        limit = self.limit or len(built)
+        if limit >= len(built):
+            return built[share].count(False)
+        return min(len(range(limit)[share]) - sum(built[share]), limit - sum(built))
+
     def start(self) -> None:
         write_json(self.root / layout.RECORD, self._summary(self._records(), complete=False))
 
     def clear_clip(self, job: Job) -> ClipFiles:
         """Make way for a new attempt. A record of failure stays, as others may be reading it."""
         files = self.files(job)
-        if _built(files.record):
+        if self.has(job):
             files.record.unlink()
         files.clear()
         return files
@@ -87,13 +107,13 @@ class Testbed:
         """`facts` has a `reason` if the clip failed."""
         record = {"format_version": FORMAT_VERSION, "id": job.clip.id, **facts}
         if "reason" not in facts:
-            record["fingerprint"] = _fingerprint(job)
+            record["fingerprint"] = self._fingerprint(job)
         write_json(self.files(job).record, record)
 
     def finish(self) -> Record:
         """Write the listings if no clip is still to come, and return the testbed's record."""
         records = self._records()
-        while len(records) == len(self.selection.jobs):
+        while self._all_ended(records):
             summary = self._summary(records, complete=True)
             self._write_listings(records, summary)
             # Another worker may have retried a failed clip meanwhile.
@@ -102,9 +122,28 @@ class Testbed:
                 return summary
         return self._summary(records, complete=False)
 
+    def _all_ended(self, records: dict[str, Record]) -> bool:
+        """Whether every worker has tried all its clips, or built its part of the limit."""
+        workers = worker_share().step
+        shares = (slice(index, None, workers) for index in range(workers))
+        return all(
+            all(job.clip.id in records for job in self.selection.jobs[share])
+            or (self.limit is not None and self.room(share) <= 0)
+            for share in shares
+        )
+
+    def _fingerprint(self, job: Job) -> str:
+        """It holds no paths or dates, so that the data may be moved between runs."""
+        if job.source not in self._annotations:
+            self._annotations[job.source] = job.fingerprint()
+        clip, annotations = job.clip, self._annotations[job.source]
+        size = clip.video.stat().st_size if clip.video.is_file() else None
+        text = repr((clip.video.name, size, clip.start, clip.end, clip.fps, annotations))
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
     def _records(self) -> dict[str, Record]:
         paths = {job.clip.id: self.files(job).record for job in self.selection.jobs}
-        return {key: _read(path) for key, path in paths.items() if path.exists()}
+        return {key: read_record(path) for key, path in paths.items() if path.exists()}
 
     def _settings(self) -> Record:
         return {**asdict(self.settings), "controls": list(self.settings.controls)}
@@ -120,6 +159,8 @@ class Testbed:
             "inpainter": self.settings.inpainter,
             "settings": self._settings(),
             "clips": len(records.keys() - reasons.keys()),
+            "untried": len(self.selection.jobs) - len(records),
+            "labelled_by": sorted({r.get("labelled_by") or "" for r in records.values()} - {""}),
             "flagged": [
                 {"id": k, "flags": r["flags"]} for k, r in records.items() if r.get("flags")
             ],
@@ -127,21 +168,21 @@ class Testbed:
         }
 
     def _write_listings(self, records: dict[str, Record], summary: Record) -> None:
-        built = [job for job in self.selection.jobs if "reason" not in records[job.clip.id]]
+        tried = (job for job in self.selection.jobs if job.clip.id in records)
+        built = [job for job in tried if "reason" not in records[job.clip.id]]
         write_gallery(self.root, summary, [(job.clip, records[job.clip.id]) for job in built])
         if self.selection.verbs:
-            text = io.StringIO()
-            rows = [("id", "key"), *enumerate(self.selection.verbs)]
-            csv.writer(text, lineterminator="\n").writerows(rows)
-            write_text(self.root / layout.VERBS, text.getvalue())
+            verbs = ({"id": index, "key": key} for index, key in enumerate(self.selection.verbs))
+            write_table(self.root / layout.VERBS, verbs)
         # `original.csv` comes last, since it is what marks a folder as ready to evaluate.
         for variant in reversed(self.settings.variants if built else ()):
-            clips = [self._listed(job, variant) for job in built]
+            clips = [self._listed(job, records[job.clip.id], variant) for job in built]
             write_manifest(self.root / f"{variant}.csv", clips)
         write_json(self.root / layout.RECORD, summary)
 
-    def _listed(self, job: Job, variant: str) -> Clip:
+    def _listed(self, job: Job, record: Record, variant: str) -> Clip:
         clip, files = job.clip, self.files(job)
+        maker = {"cues_labelled_by": record["labelled_by"]} if record.get("labelled_by") else {}
         return replace(
             clip,
             video=files.video(variant),
@@ -150,22 +191,5 @@ class Testbed:
             end=None,
             fps=None,
             cues=files.cues if variant == "original" else None,
+            extra={**clip.extra, **maker},
         )
-
-
-def _read(path: Path) -> Record:
-    record: Record = read_json(path)
-    check_format_version(record, FORMAT_VERSION, path)
-    return record
-
-
-def _built(path: Path) -> bool:
-    return path.exists() and "reason" not in _read(path)
-
-
-def _fingerprint(job: Job) -> str:
-    """It holds no paths or dates, so that the data may be moved between runs."""
-    clip = job.clip
-    size = clip.video.stat().st_size if clip.video.is_file() else None
-    text = repr((clip.video.name, size, clip.start, clip.end, clip.fps, job.fingerprint()))
-    return hashlib.sha256(text.encode()).hexdigest()[:16]

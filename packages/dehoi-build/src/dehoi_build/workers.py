@@ -6,7 +6,10 @@ from hoi_data import InputError
 
 
 def worker_share() -> slice:
-    """Which of the clips to build. Ranks may also run inside array tasks."""
+    """Which of the clips to build: from its index, in steps of the number of workers.
+
+    Ranks may also run inside array tasks.
+    """
     rank, ranks = _number("RANK", 0), _number("WORLD_SIZE", 1)
     if not 0 <= rank < ranks:
         raise InputError(f"RANK is {rank} but WORLD_SIZE is {ranks}. Set both, or neither.")

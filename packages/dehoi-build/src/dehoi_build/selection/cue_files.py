@@ -1,9 +1,10 @@
 """Anyone's clips, prompted by their cue files."""
 
 import hashlib
+from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from dehoi_build.prompts import Job, Target
 from dehoi_build.selection.base import Selection
 from hoi_data import Clip, InputError
-from hoi_data.cues import Box, Cue, read_cues
+from hoi_data.cues import Box, Cue, Cues, read_cues
 from hoi_data.images import read_mask
 from hoi_data.video import Video
 
@@ -22,28 +23,41 @@ ASPECT_TOLERANCE = 0.03
 def select_clips(clips: Iterable[Clip]) -> Selection:
     """Keep the clips whose cue file marks a hand and an object, each on at least one frame."""
     jobs, dropped = [], []
+    fault = cache(_fault)  # The clips of a long video share one file.
     for clip in clips:
-        try:
-            jobs.append(_job(clip))
-        except InputError as error:
-            dropped.append((clip, str(error)))
+        if clip.cues is None:
+            remedy = "Name one in the cues column, or run hoi detect."
+            dropped.append((clip, f"{clip.origin or clip.id}: has no cue file. {remedy}"))
+        elif reason := fault(clip.cues):
+            dropped.append((clip, reason))
+        else:
+            jobs.append(CueJob(clip, "noun", clip.cues))
     return Selection(jobs, dropped)
 
 
-def _job(clip: Clip) -> "CueJob":
-    if clip.cues is None:
-        raise InputError(f"{clip.origin or clip.id}: has no cue file. Name one in the cues column.")
-    entries = read_cues(clip.cues).frames
+def _fault(path: Path) -> str | None:
+    """Why no clip can be built from a cue file, if so."""
+    try:
+        entries = read_cues(path).frames
+    except InputError as error:
+        return str(error)
     if not any(cue.hands or cue.hand_mask for cue in entries):
-        raise InputError(f"{clip.cues}: marks no hand. Give a box or a mask on one frame.")
+        return f"{path}: marks no hand. Give a box or a mask on one frame."
     if not any(cue.objects or cue.object_mask for cue in entries):
-        raise InputError(f"{clip.cues}: marks no object. Give a box or a mask on one frame.")
-    return CueJob(clip, "noun", clip.cues)
+        return f"{path}: marks no object. Give a box or a mask on one frame."
+    return None
 
 
 @dataclass(frozen=True)
 class CueJob(Job):
     path: Path
+
+    @property
+    def source(self) -> Path:
+        return self.path
+
+    def labelled_by(self) -> str | None:
+        return read_cues(self.path).labelled_by
 
     def prompts(self, video: Video) -> tuple[range, list[Target]]:
         span, cues = video.span(self.clip.start, self.clip.end), read_cues(self.path)
@@ -52,16 +66,21 @@ class CueJob(Job):
                 f"{self.path}: marks frame {cues.frames[-1].frame}, but {video.path.name} has "
                 f"{video.frame_count} frames. Count frames from 0."
             )
+        first, last = (
+            bisect_left(cues.frames, end, key=lambda cue: cue.frame)
+            for end in (span.start, span.stop)
+        )
         entries = {
             cue.frame - span.start: self._as_fractions(cue, cues.size)
-            for cue in cues.frames
-            if cue.frame in span
+            for cue in cues.frames[first:last]
         }
-        return span, [*self._hands(entries, video), _object(entries, video)]
+        targets = [*self._hands(entries, video), _object(entries, video)]
+        detected = _by_model(cues) and not any(target.masks for target in targets)
+        return span, [replace(target, detected=detected) for target in targets]
 
     def fingerprint(self) -> str:
-        digest = hashlib.sha256()
         cues = read_cues(self.path)
+        digest = hashlib.sha256(b"detected" if _by_model(cues) else b"")
         for cue in cues.frames:
             digest.update(repr((cues.size, cue.frame, cue.hands, cue.objects[:1])).encode())
             for mask in (cue.hand_mask, cue.object_mask):
@@ -100,6 +119,10 @@ class CueJob(Job):
         ]
         together = Target(kind="hand", name="hands", masks=masks, several=True)
         return [together, *targets] if masks else targets
+
+
+def _by_model(cues: Cues) -> bool:
+    return (cues.labelled_by or "").startswith("model:")
 
 
 def _object(entries: dict[int, Cue], video: Video) -> Target:

@@ -1,0 +1,34 @@
+"""Reading what a testbed says of itself and of each clip."""
+
+from pathlib import Path
+from typing import Any
+
+from dehoi_build import layout
+from dehoi_build.settings import WHERE_UNRECORDED
+from hoi_data.files import check_format_version, read_json
+
+FORMAT_VERSION = 1
+Record = dict[str, Any]
+
+
+def read_record(path: Path) -> Record:
+    record: Record = read_json(path)
+    check_format_version(record, FORMAT_VERSION, path)
+    return record
+
+
+def is_built(path: Path) -> bool:
+    """Whether the record of a clip is there, and tells of no failure."""
+    return path.exists() and "reason" not in read_record(path)
+
+
+def finished_records(root: Path) -> set[Path]:
+    return set(filter(is_built, root.glob(f"{layout.CLIP_RECORDS}/[!.]*")))
+
+
+def stored_settings(root: Path) -> Record:
+    """How the clips in `root` were built. Empty until one is finished."""
+    path = root / layout.RECORD
+    if not (path.exists() and finished_records(root)):
+        return {}
+    return {**WHERE_UNRECORDED, **read_record(path).get("settings", {})}
