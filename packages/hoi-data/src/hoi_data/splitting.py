@@ -1,0 +1,146 @@
+"""Dividing clips so that no person or recording is in two parts, and labels stay balanced."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+from unicodedata import normalize
+
+import numpy as np
+
+from hoi_data.balancing import balance
+from hoi_data.clips import Clip
+from hoi_data.errors import InputError
+from hoi_data.files import StrPath
+from hoi_data.manifest import COLUMNS, write_manifest
+from hoi_data.tables import column_name
+
+PARTS = ("train", "val", "test")
+
+
+@dataclass(frozen=True)
+class Split:
+    """Clips in their given order. `val` or `test` is empty only if none was asked for."""
+
+    by: str
+    train: list[Clip]
+    val: list[Clip]
+    test: list[Clip]
+
+    @property
+    def parts(self) -> dict[str, list[Clip]]:
+        return {name: clips for name in PARTS if (clips := getattr(self, name))}
+
+    def describe(self) -> dict[str, dict[str, Any]]:
+        """Each part's clip count, values, label count, and clips by label that training lacks."""
+        known = {*map(_label, self.train), ""}
+        return {
+            name: {
+                "clips": len(clips),
+                "values": sorted(set(_cells(clips, self.by))),
+                "labels": len({*map(_label, clips)} - {""}),
+                "unseen_labels": Counter(sorted(x for x in map(_label, clips) if x not in known)),
+            }
+            for name, clips in self.parts.items()
+        }
+
+
+def split_clips(
+    clips: Sequence[Clip], by: str, *, val: float = 0.15, test: float = 0.15, seed: int = 0
+) -> Split:
+    """Keep each value of the column `by` in one part. `val` and `test` are shares of the clips."""
+    if not (val >= 0 and test >= 0 and 0 < val + test < 1):
+        raise InputError(
+            f"--val is {val:g} and --test is {test:g}. "
+            "Give shares such as 0.15, which add up to more than 0 and less than 1."
+        )
+    shares = {
+        n: share for n, share in zip(PARTS, (1 - val - test, val, test), strict=True) if share
+    }
+    parts = dict(zip(shares, _divide(clips, by, np.array([*shares.values()]), seed), strict=True))
+    return Split(column_name(by), *([clips[i] for i in parts.get(name, [])] for name in PARTS))
+
+
+def fold_clips(clips: Sequence[Clip], by: str, *, folds: int, seed: int = 0) -> list[Split]:
+    """Each of `folds` equal parts is tested on once, and validates the fold before it.
+
+    Two folds leave no part to validate on.
+    """
+    if folds < 2:
+        raise InputError(f"--folds is {folds}. Give 2 or more.")
+    parts, splits = _divide(clips, by, np.broadcast_to(1 / folds, folds), seed), []
+    for fold, test in enumerate(parts):
+        val = parts[(fold + 1) % folds] if folds > 2 else []
+        train = sorted(set(range(len(clips))) - {*val, *test})
+        splits.append(Split(column_name(by), *([clips[i] for i in p] for p in (train, val, test))))
+    return splits
+
+
+def write_splits(out: StrPath, splits: Sequence[Split], *, overwrite: bool = False) -> list[Path]:
+    """Write manifests into `out`, or into `out/fold-1` and so on. Returns each split's folder."""
+    out = Path(out)
+    folders = [out / f"fold-{n + 1}" for n in range(len(splits))] if len(splits) > 1 else [out]
+    earlier = [p for name in PARTS for at in ("", "fold-*/") for p in out.glob(f"{at}{name}.csv")]
+    if earlier and not overwrite:
+        raise InputError(f"{earlier[0]}: exists. Give --overwrite, or another --out.")
+    sources = {_source(clip) for clips in splits[0].parts.values() for clip in clips}
+    if inputs := {Path(source).resolve() for source in sources} & {p.resolve() for p in earlier}:
+        raise InputError(f"{min(inputs)}: is the manifest being split. Give another --out.")
+    # A part left from another split would share clips with the new ones.
+    for path in earlier:
+        path.unlink()
+    for folder, split in zip(folders, splits, strict=True):
+        for name, clips in split.parts.items():
+            write_manifest(folder / f"{name}.csv", clips)
+    return folders
+
+
+def _divide(clips: Sequence[Clip], by: str, shares: np.ndarray, seed: int) -> list[list[int]]:
+    """The positions of each part's clips."""
+    if not clips:
+        raise InputError("There are no clips to split. Give some.")
+    by, source = column_name(by), _source(clips[0]) or "The clips"
+    cells = _cells(clips, by)
+    if not any(cells):
+        known = dict.fromkeys([*COLUMNS, *(column for clip in clips for column in clip.extra)])
+        filled = [column for column in known if any(_cells(clips, column))]
+        raise InputError(f"{source}: has no column {by}. Choose from {', '.join(filled)}.")
+    if not all(cells):
+        clip = clips[cells.index("")]
+        raise InputError(f"{clip.origin or clip.id}: {by} is empty. Fill it in.")
+    # "Ann" and "ann" are one person. Were they two, keeping them together would do no harm.
+    names, values = np.unique([cell.casefold() for cell in cells], return_inverse=True)
+    if len(names) < len(shares):
+        raise InputError(
+            f"{source}: {by} has {len(names)} different values, too few for {len(shares)} parts. "
+            "Ask for fewer (--val 0, or fewer --folds), or split by another column."
+        )
+    _, labels = np.unique([_label(clip) for clip in clips], return_inverse=True)
+    parts = balance(values, labels, shares, seed=seed)[values]
+    return [np.flatnonzero(parts == part).tolist() for part in range(len(shares))]
+
+
+def _cells(clips: Sequence[Clip], column: str) -> list[str]:
+    """Each clip's value. Two paths to one file are one value, and no group means the video."""
+    spell = cache(lambda path: os.path.relpath(path.resolve()))
+
+    def cell(clip: Clip) -> str:
+        value = getattr(clip, column) if column in COLUMNS else clip.extra.get(column)
+        if column == "group":
+            value = value or clip.video
+        if isinstance(value, Path):
+            return spell(value)
+        return "" if value in (None, ()) else " ".join(normalize("NFC", str(value)).split())
+
+    return [cell(clip) for clip in clips]
+
+
+def _label(clip: Clip) -> str:
+    return clip.text or f"{clip.verb} {clip.noun}".strip()
+
+
+def _source(clip: Clip) -> str:
+    return clip.origin.rpartition(", ")[0]
