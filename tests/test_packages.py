@@ -15,6 +15,7 @@ MAY_IMPORT = {
     "hoi-encoder": set(),
     "hoi-hda": set(),
     "hoi-data": set(),
+    "hoi-detect": {"hoi-data"},
     "hoi-model": {"hoi-mask", "hoi-encoder", "hoi-hda", "hoi-data"},
     "hoi-train": {"hoi-model", "hoi-data"},
     "dehoi-build": {"hoi-data"},

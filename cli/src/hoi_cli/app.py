@@ -9,6 +9,7 @@ from hoi_cli.commands import (
     build_dehoi,
     check,
     demo,
+    detect,
     embed,
     evaluate,
     export,
@@ -16,6 +17,7 @@ from hoi_cli.commands import (
     prepare,
     profile,
     report,
+    split,
     train,
 )
 
@@ -26,6 +28,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command("demo")(demo.demo)
+app.command("detect")(detect.detect)
+app.command("split")(split.split)
 app.command("train")(train.train)
 app.command("build-dehoi")(build_dehoi.build_dehoi)
 app.command("eval")(evaluate.evaluate)
@@ -37,7 +41,15 @@ app.command("prepare")(prepare.prepare)
 app.command("export")(export.export)
 app.command("profile")(profile.profile)
 
-PACKAGES = ("hoi_cli", "hoi_data", "hoi_model", "hoi_train", "hoi_eval", "dehoi_build")
+PACKAGES = (
+    "hoi_cli",
+    "hoi_data",
+    "hoi_detect",
+    "hoi_model",
+    "hoi_train",
+    "hoi_eval",
+    "dehoi_build",
+)
 
 
 class _StderrHandler(logging.Handler):

@@ -1,0 +1,104 @@
+"""`hoi detect`: hand and object boxes for clips that have none."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from hoi_cli import options, output
+
+SKIPS_SHOWN = 5
+
+
+def detect(
+    data: Annotated[Path, typer.Argument(help="A manifest, a video or a folder of videos.")],
+    out: Annotated[Path, typer.Option(help="The folder to write or resume.")],
+    detector: Annotated[
+        str, typer.Option(help="OWL-ViT, OWLv2 or Grounding DINO by name, or module:factory.")
+    ] = "google/owlvit-base-patch32",
+    frames: Annotated[
+        int | None,
+        typer.Option(help="Look where training with this model.frames will.", show_default="4"),
+    ] = None,
+    every: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Instead, look this often.")
+    ] = None,
+    patches: Annotated[
+        int | None,
+        typer.Option(
+            help="How finely OWL sees a frame. OWL-ViT was trained on 576.",
+            show_default="640 x 480 pixels' worth: 300",
+        ),
+    ] = None,
+    compare: Annotated[
+        bool, typer.Option("--compare", help="Keep given cues, and report agreement with them.")
+    ] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="As --compare, but list the detected cues instead.")
+    ] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Redo clips whose input or settings have changed.")
+    ] = False,
+    batch_size: Annotated[int, typer.Option(min=1, help="Frames in one batch.")] = 8,
+    fps: options.Fps = None,
+    device: options.Device = "auto",
+    decoder: options.Decoder = "pyav",
+    as_json: options.Json = False,
+) -> None:
+    """Find the hands and the object acted on, and write cue files. Run it again to resume."""
+    import hoi_detect
+    from hoi_data.sources import find_clips
+
+    drawn = "replace" if replace else "compare" if compare else "keep"
+    summary = hoi_detect.detect(
+        find_clips([data], fps=fps),
+        out,
+        hoi_detect.Settings(
+            detector=detector, frames=frames, every=every, patches=patches, drawn=drawn
+        ),
+        batch_size=batch_size,
+        device=device,
+        decoder=decoder,
+        overwrite=overwrite,
+    )
+    if as_json:
+        output.print_json({"manifest": out / "clips.csv", **summary})
+    elif summary["complete"]:
+        _print_summary(summary, out, drawn)
+    else:
+        print(f"This worker's share of {out} is done. The last one to end writes the manifest.")
+
+
+def _print_summary(summary: dict[str, Any], out: Path, drawn: str) -> None:
+    print(
+        f"{out / 'clips.csv'}: {summary['detected']} of {summary['clips']} clips model-labelled by "
+        f"{summary['detector']}, {len(summary['doubtful'])} doubtful, "
+        f"{len(summary['skipped'])} skipped."
+    )
+    _print_skips("skipped", summary["skipped"])
+    if summary["kept"]:
+        advice = " --compare scores the detector against them, and --replace uses its own."
+        print(f"{summary['kept']} keep the cues they came with.{advice * (drawn == 'keep')}")
+    if agreement := summary["agreement"]:
+        shares = ("hand_precision", "hand_recall", "hand_f1", "object_accuracy")
+        output.print_table(
+            f"Agreement with the given cues at IoU 0.5, on {agreement['frames']} frames "
+            f"with {agreement['hands']} hands and {agreement['objects']} objects",
+            ["Measure", "%"],
+            [
+                (name.replace("_", " "), f"{100 * agreement[name]:.1f}")
+                for name in shares
+                if agreement[name] is not None
+            ],
+        )
+        _print_skips("not compared", agreement["skipped"])
+    elif drawn == "compare":
+        print("No clip came with cues, so there is nothing to compare.")
+    print(f"Look through them in {out / 'gallery.html'}")
+
+
+def _print_skips(label: str, skipped: list[dict[str, str]]) -> None:
+    for item in skipped[:SKIPS_SHOWN]:
+        print(f"  {label} {item['id']}: {item['reason']}")
+    if len(skipped) > SKIPS_SHOWN:
+        print(f"  and {len(skipped) - SKIPS_SHOWN} more, which --json lists")

@@ -1,0 +1,104 @@
+"""Choosing the hands and the object acted on among a detector's boxes."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torchvision.ops import box_iou, nms
+
+from hoi_detect import evidence
+from hoi_detect.detectors import MAX_HANDS, Found
+from hoi_detect.evidence import Evidence
+from hoi_detect.proposals import Proposals
+
+HAND_CANDIDATES, OBJECT_CANDIDATES = 16, 32
+NEIGHBOURS = 3
+"""How many of the frames looked at, on each side, have a say in a frame's object."""
+SAME_HAND_IOU, SAME_BOX_IOU = 0.25, 0.5
+MIN_HAND_CONFIDENCE = 0.35
+MIN_UNHELD_CONFIDENCE = 0.2
+"""On a frame without hands, a less certain object is left out."""
+
+
+class Shortlist(NamedTuple):
+    hands: Tensor
+    """[K, 5] corners and confidences."""
+    objects: Proposals
+    """The likeliest few. Their `logits` are [n] log-probabilities, from this frame alone."""
+
+
+@dataclass(frozen=True)
+class Chooser:
+    """Three weighted sums of `evidence`. `benchmarks/detection.py` fits the weights."""
+
+    hand: Mapping[str, float]
+    object: Mapping[str, float]
+    clip: Mapping[str, float]
+
+    @classmethod
+    def fitted(cls) -> "Chooser":
+        return cls(**json.loads(files(__package__).joinpath("weights.json").read_bytes()))
+
+    def hands(self, frame: Proposals) -> Tensor:
+        """[K, 5], most certain first."""
+        frame = hand_candidates(frame)
+        chances = _weigh(evidence.for_hands(frame), self.hand).sigmoid()
+        best = nms(frame.boxes, chances, SAME_HAND_IOU)[:MAX_HANDS]
+        best = best[chances[best] >= MIN_HAND_CONFIDENCE]
+        return torch.column_stack([_vote(frame.boxes, chances, best), chances[best]])
+
+    def shortlist(self, frame: Proposals) -> Shortlist:
+        hands = self.hands(frame)
+        scores = _weigh(evidence.for_objects(frame, hands[:, :4]), self.object)
+        frame = frame._replace(logits=scores.log_softmax(0))
+        return Shortlist(hands, _best(frame, scores, OBJECT_CANDIDATES))
+
+    def decide(self, clip: Sequence[Shortlist]) -> list[Found]:
+        found = []
+        for (hands, objects), support in zip(clip, clip_evidence(clip), strict=True):
+            chances = _weigh(support, self.clip).softmax(0)
+            # Near-duplicates share out one object's chance, so take the box that most agree with.
+            backing = _agree(box_iou(objects.boxes, objects.boxes)) @ chances
+            best = backing.argsort(descending=True)[:1]
+            best = best[backing[best] >= (0 if len(hands) else MIN_UNHELD_CONFIDENCE)]
+            box = _vote(objects.boxes, chances, best)
+            found.append(Found(hands, torch.column_stack([box, backing[best]])))
+        return found
+
+
+def hand_candidates(frame: Proposals) -> Proposals:
+    return _best(frame, frame.logits[:, 0], HAND_CANDIDATES)
+
+
+def clip_evidence(clip: Sequence[Shortlist]) -> list[Evidence]:
+    frames = [shortlist.objects for shortlist in clip]
+    return [
+        evidence.across_frames(
+            frame, frames[max(0, t - NEIGHBOURS) : t] + frames[t + 1 : t + 1 + NEIGHBOURS]
+        )
+        for t, frame in enumerate(frames)
+    ]
+
+
+def _weigh(values: Evidence, weights: Mapping[str, float]) -> Tensor:
+    return torch.stack([weights[name] * value for name, value in values.items()]).sum(0)
+
+
+def _best(frame: Proposals, scores: Tensor, count: int) -> Proposals:
+    order = scores.argsort(descending=True)[:count]
+    return Proposals(*(part[order] for part in frame))
+
+
+def _agree(iou: Tensor) -> Tensor:
+    return ((iou - SAME_BOX_IOU) * 10).sigmoid()
+
+
+def _vote(boxes: Tensor, chances: Tensor, chosen: Tensor) -> Tensor:
+    """Each chosen box as the weighted mean of those that nearly coincide with it."""
+    iou = box_iou(boxes[chosen], boxes)
+    weights = iou * (iou > SAME_BOX_IOU) * chances.clamp(1e-9)
+    return weights @ boxes / weights.sum(1, keepdim=True)

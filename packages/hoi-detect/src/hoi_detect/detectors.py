@@ -1,0 +1,90 @@
+"""What a run asks of a detector, and how the user's own is made to answer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hoi_data import InputError
+from hoi_data.factories import call_factory, names_factory
+from hoi_detect.settings import Settings
+
+MAX_HANDS = 2
+
+
+@dataclass(frozen=True)
+class Found:
+    """One frame's boxes, best first. Each is corners as fractions, then a confidence: [n, 5]."""
+
+    hands: Tensor
+    objects: Tensor
+
+
+class Detector(ABC):
+    """Frames are looked at in batches that cut across clips. Then each clip is decided whole."""
+
+    @abstractmethod
+    def look(self, frames: Tensor, nouns: Sequence[str]) -> Sequence[Any]:
+        """What is seen in each of uint8 [B, H, W, 3] frames, given the noun of each one's clip."""
+
+    def decide(self, seen: Sequence[Any]) -> list[Found]:
+        """From what was seen in one clip's frames, in order."""
+        return list(seen)
+
+
+def load_detector(settings: Settings, device: torch.device) -> Detector:
+    source = settings.detector
+    if isinstance(source, str) and not names_factory(source):
+        from hoi_detect.prompted import PromptedDetector, load_proposer  # Slow to import.
+
+        return PromptedDetector(load_proposer(source, settings.patches, device))
+    if settings.patches:
+        raise InputError(f"--patches means nothing to {settings.name}. Leave it out.")
+    own = call_factory(source) if isinstance(source, str) else source
+    return own if isinstance(own, Detector) else OwnDetector(own, settings.name, device)
+
+
+class OwnDetector(Detector):
+    """The user's `function(frames, nouns)`, which gives `hands` and `objects` for each frame."""
+
+    def __init__(self, function: Callable[..., Any], name: str, device: torch.device) -> None:
+        if not callable(function):
+            raise InputError(f"{name}: gave nothing to call. Return a function(frames, nouns).")
+        self.function, self.name, self.device = function, name, torch.device("cpu")
+        if isinstance(function, torch.nn.Module):
+            self.function, self.device = function.to(device).eval(), device
+
+    def look(self, frames: Tensor, nouns: Sequence[str]) -> list[Found]:
+        answers = self.function(frames.to(self.device), list(nouns))
+        if not (
+            isinstance(answers, Sequence)
+            and len(answers) == len(frames)
+            and all(isinstance(a, Mapping) and {"hands", "objects"} <= a.keys() for a in answers)
+        ):
+            raise InputError(
+                f"{self.name}: did not answer for each of {len(frames)} frames. "
+                'Return a list with one {"hands": [...], "objects": [...]} a frame.'
+            )
+        size = torch.tensor([frames.shape[2], frames.shape[1]] * 2 + [1])
+        return [
+            Found(self._boxes(a["hands"], size)[:MAX_HANDS], self._boxes(a["objects"], size))
+            for a in answers
+        ]
+
+    def _boxes(self, given: Any, size: Tensor) -> Tensor:
+        try:
+            rows = [[*map(float, box), 1.0][: max(5, len(box))] for box in given]
+            boxes = torch.tensor(rows).view(len(rows), 5)
+            if not boxes.isfinite().all() or (boxes[:, 2:4] < boxes[:, :2]).any():
+                raise ValueError("not a box")
+        except (TypeError, ValueError, RuntimeError):
+            raise InputError(
+                f"{self.name}: gave the boxes {' '.join(str(given).split()):.80}. Give a list of "
+                "[left, top, right, bottom] in pixels, each with or without a score."
+            ) from None
+        boxes = (boxes / size).clamp(0, 1)
+        boxes = boxes[(boxes[:, 2:4] > boxes[:, :2]).all(1)]
+        return boxes[boxes[:, 4].argsort(descending=True, stable=True)]

@@ -1,0 +1,85 @@
+"""Streaming clips' frames through a detector in batches, in bounded memory."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import groupby, islice
+from typing import Any
+
+import numpy as np
+import torch
+
+from hoi_data import Clip, InputError
+from hoi_data.cues import read_cues
+from hoi_data.video import Video
+from hoi_detect.detectors import Detector
+from hoi_detect.gallery import shown_frames, thumbnail
+from hoi_detect.settings import Settings
+
+
+@dataclass
+class Look:
+    """A clip's frames, by their numbers in the video, and what was seen in each."""
+
+    clip: Clip
+    frames: list[int] = field(default_factory=list)
+    size: tuple[int, int] = (0, 0)
+    seen: list[Any] = field(default_factory=list)
+    thumbnails: dict[int, np.ndarray] = field(default_factory=dict)
+    error: str | None = None
+    """Why the clip could not be read."""
+
+
+def noun_of(clip: Clip) -> str:
+    return clip.noun or clip.text
+
+
+def look_at(
+    clips: Iterable[Clip], detector: Detector, settings: Settings, batch_size: int, decoder: str
+) -> Iterator[Look]:
+    """Each clip once its last frame is seen. The next batch is decoded meanwhile."""
+    stream = (item for clip in clips for item in _read(Look(clip), settings, decoder))
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(list, islice(stream, batch_size))
+        while batch := coming.result():
+            coming = reader.submit(list, islice(stream, batch_size))
+            for shape, group in groupby(batch, lambda item: getattr(item[1], "shape", None)):
+                looks, images = zip(*group, strict=True)
+                if shape is None:
+                    yield from looks
+                    continue
+                with torch.no_grad():
+                    frames = torch.from_numpy(np.stack(images))
+                    sights = detector.look(frames, [noun_of(look.clip) for look in looks])
+                for look, seen in zip(looks, sights, strict=True):
+                    look.seen.append(seen)
+                    if len(look.seen) == len(look.frames):
+                        yield look
+
+
+def _read(look: Look, settings: Settings, decoder: str) -> Iterator[tuple[Look, np.ndarray | None]]:
+    """The clip's frames, or as many as can be read and then None."""
+    try:
+        video = look.clip.open(decoder=decoder)
+        look.frames = _with_drawn(settings.sample(look.clip, video), look.clip, video)
+        shown = shown_frames(look.frames)
+        for frame, image in zip(look.frames, video.frames(look.frames), strict=False):
+            look.size = image.shape[1], image.shape[0]
+            if frame in shown:
+                look.thumbnails[frame] = thumbnail(image)
+            yield look, image
+    except InputError as error:
+        look.error = str(error)
+        yield look, None
+
+
+def _with_drawn(frames: list[int], clip: Clip, video: Video) -> list[int]:
+    """Add the drawn frame nearest to each, so that sparse cues can be compared too."""
+    try:
+        cues = read_cues(clip.cues).frames if clip.cues else ()
+    except InputError:
+        return frames  # It is listed when the comparison is made.
+    span = video.span(clip.start, clip.end)
+    drawn = np.array([cue.frame for cue in cues if cue.frame in span])
+    nearest = [int(drawn[abs(drawn - frame).argmin()]) for frame in frames] if len(drawn) else []
+    return sorted({*frames, *nearest})

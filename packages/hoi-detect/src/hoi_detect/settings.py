@@ -1,0 +1,68 @@
+"""What decides the cues that a run writes."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from hoi_data import Clip, InputError
+from hoi_data.limits import MAX_FRAMES_PER_READ
+from hoi_data.video import Video
+
+TRAINING_FRAMES = 4
+MIN_PATCHES, MAX_PATCHES = 16, 10_000
+DRAWN = ("keep", "compare", "replace")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    detector: str | Callable[..., Any] = "google/owlvit-base-patch32"
+    """A transformers detector's name or folder, `module:factory`, or what such a factory gives."""
+    frames: int | None = None
+    """Look at the frames that training samples when it takes this many. By default, 4."""
+    every: float | None = None
+    """Instead, look at one frame in each stretch of this many seconds."""
+    patches: int | None = None
+    """About how many patches an OWL detector sees. By default 300 of 32 pixels, or that area."""
+    drawn: str = "keep"
+    """For clips that come with cues: `keep` them, keep them and `compare`, or `replace` them."""
+
+    def __post_init__(self) -> None:
+        if self.frames is not None and self.every is not None:
+            raise InputError("Give either --frames or --every.")
+        if self.frames is not None and not 1 <= self.frames <= MAX_FRAMES_PER_READ:
+            raise InputError(f"--frames is {self.frames}. Give 1 to {MAX_FRAMES_PER_READ}.")
+        if self.every is not None and not 0 < self.every < math.inf:
+            raise InputError(f"--every is {self.every}. Give seconds above 0, such as 0.5.")
+        if self.patches is not None and not MIN_PATCHES <= self.patches <= MAX_PATCHES:
+            raise InputError(f"--patches is {self.patches}. Give {MIN_PATCHES} to {MAX_PATCHES}.")
+        if self.drawn not in DRAWN:
+            raise InputError(f"drawn is {self.drawn!r}. Choose from {', '.join(DRAWN)}.")
+
+    @property
+    def name(self) -> str:
+        """The detector's name, as cue files give it."""
+        if isinstance(self.detector, str):
+            return self.detector
+        return getattr(self.detector, "__name__", type(self.detector).__name__)
+
+    def describe(self) -> dict[str, Any]:
+        """All that a clip's cues depend on, besides the clip."""
+        return {
+            "detector": self.name,
+            "frames": None if self.every else self.frames or TRAINING_FRAMES,
+            "every": self.every,
+            "patches": self.patches,
+        }
+
+    def sample(self, clip: Clip, video: Video) -> list[int]:
+        """The distinct frames to look at, in order."""
+        if self.every is None:
+            return sorted(set(video.sample(self.frames or TRAINING_FRAMES, clip.start, clip.end)))
+        if video.fps is None:
+            raise InputError(
+                f"{video.path}: a folder of frames has no rate. Give --fps, or use --frames."
+            )
+        span = video.span(clip.start, clip.end)
+        count = math.ceil(round(len(span) / max(1, self.every * video.fps), 6))
+        return [span[int((n + 0.5) * len(span) / count)] for n in range(count)]
