@@ -1,6 +1,5 @@
 """Cue files: where the hands and objects are, on some frames of a video."""
 
-import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -197,5 +196,5 @@ def _are_numbers(value: Any, count: int) -> bool:
     return (
         isinstance(value, list)
         and len(value) == count
-        and all(type(x) in (int, float) and abs(x) < 1e9 and math.isfinite(x) for x in value)
+        and all(type(x) in (int, float) and abs(x) < 1e9 for x in value)
     )
