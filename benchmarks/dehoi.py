@@ -85,7 +85,7 @@ def mask_quality(*sizes):
         for number, image in zip(WRIST_BOXES, images, strict=True)
     ]
     hands = [[frame[name] for name in HANDS] for frame in truth]
-    world = [clip.render() for clip in World(count=16, split="train")]
+    world = [clip.render() for clip in list(World(count=32, split="train"))[16:]]
     cases = {
         "wrist boxes": list(zip(images, hands, WRIST_BOXES.values(), [None] * 2, strict=True)),
         "arm boxes": [(image, pair, None, None) for image, pair in zip(images, hands, strict=True)],

@@ -38,13 +38,13 @@ class Footage:
     def __init__(self, *_):
         self.frames = Spool(None, map(draw, range(12)))
 
-    def mask(self, t, box):
+    def segment(self, t, box):
         inside = [
             label
             for label in range(1, 8)
             if (np.subtract(box_of(t, label), box) * [1, 1, -1, -1] >= 0).all()
         ]
-        return np.isin(draw(t), inside)
+        return np.isin(draw(t), inside), 0.9
 
     def guesses(self, t, box, inside=(), outside=()):
         x, y = inside[0]

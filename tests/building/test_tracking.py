@@ -178,7 +178,7 @@ def test_a_boxs_mask_is_that_of_a_session(tracker, scene):
     box = (0.25, 0.25, 0.5, 0.75)
     expected = footage.session().prompt_box(2, box)
     assert 0.02 < expected.mean() < 0.98
-    np.testing.assert_array_equal(footage.mask(2, box), expected)
+    np.testing.assert_array_equal(footage.segment(2, box)[0], expected)
 
 
 def test_a_detectors_boxes_are_tracked_with_one_encoding_a_frame(tracker, make_clip, scene):

@@ -17,7 +17,7 @@ Point = tuple[float, float]
 Guess = tuple[np.ndarray, float]
 """A bool [H, W] mask, and the IoU that SAM 2 expects of it."""
 
-CONFIDENT = 0.7
+CONFIDENT = 0.75
 HAND_KEPT = 0.6
 """An arm includes this share of its hand."""
 SUGGESTED = 0.33

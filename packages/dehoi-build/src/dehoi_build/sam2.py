@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from transformers import Sam2VideoConfig, Sam2VideoModel, Sam2VideoProcessor
@@ -75,9 +74,9 @@ class Footage:
         state.video_height, state.video_width = self.frames.shape[:2]
         return state
 
-    def mask(self, t: int, box: Box) -> np.ndarray:
-        """The bool [H, W] mask of what is in `box` on frame `t`."""
-        return self._decode(t, [box[:2], box[2:]], CORNERS, several=False)[0][0]
+    def segment(self, t: int, box: Box) -> Guess:
+        """What is in `box` on frame `t`."""
+        return self._decode(t, [box[:2], box[2:]], CORNERS, several=False)[0]
 
     def guesses(
         self, t: int, box: Box | None, inside: Sequence[Point] = (), outside: Sequence[Point] = ()
