@@ -6,8 +6,9 @@ import pytest
 import torch
 
 from benchmarks import __main__ as runner
-from benchmarks import encoder, study
+from benchmarks import encoder, real_study, study
 from benchmarks.harness import Setup
+from hoi_data import World, read_manifest, write_manifest, write_world
 from hoi_train import load_config
 from hoi_train.throughput import count_flops
 
@@ -54,3 +55,24 @@ def test_the_study_reports_each_arm(tmp_path, monkeypatch):
     assert (
         "(synthetic)" in (tmp_path / "study.md").read_text() and (tmp_path / "study.png").exists()
     )
+
+
+def test_the_real_study_trains_each_arm_on_its_own_boxes(tiny_siglip, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOI_CACHE", str(tmp_path / "cache"))
+    clips = read_manifest(write_world(World(count=12, size=32, frames=4), tmp_path / "world"))
+    for part, name in enumerate(["train", "val", "test"]):
+        write_manifest(tmp_path / f"{name}.csv", clips[part::3])
+    quick = [f"model.base={tiny_siglip}", "train.max_steps=2", "data.workers=0"]
+    real_study.main(tmp_path, out := tmp_path / "study", settings=quick)
+    first = {
+        file.parent.name: json.loads(file.read_text().splitlines()[0])
+        for file in out.glob("*/metrics.jsonl")
+    }
+    with_boxes = {name for name, metrics in first.items() if metrics["box"]}
+    assert with_boxes == {"drawn-boxes-no-masking-0", "full-method-drawn-boxes-0"}
+    assert len(first) == 4 and "Masking, given drawn boxes" in (out / "study.md").read_text()
+
+
+def test_a_paired_interval_follows_the_clips_on_which_arms_differ():
+    ours, theirs = ([{"right": {i: float(i < n) for i in range(100)}}] for n in (50, 40))
+    assert real_study.paired(ours, theirs).startswith("+10.0 [+5.0, +16.0")

@@ -220,3 +220,8 @@ def test_bad_cues_name_the_frame(tmp_path, entry, message):
 def test_the_synthetic_mark_survives_a_spreadsheet(tmp_path):
     clips = read(tmp_path, "video,synthetic\na.mp4,true\nb.mp4,TRUE\nc.mp4,FALSE\nd.mp4,\n")
     assert [clip.synthetic for clip in clips] == [True, True, False, False]
+
+
+def test_fps_is_the_rate_of_a_raw_stream_but_not_of_a_container(tmp_path):
+    (tmp_path / "a.csv").write_text("video,fps\na.H264,30\nb.mp4,variable\n")
+    assert [clip.fps for clip in read_manifest(tmp_path / "a.csv")] == [30, None]

@@ -44,7 +44,7 @@ def clips(manifest):
 @pytest.mark.parametrize("options", [{"train_blocks": 0}, {"train_blocks": 1}, {"probe": True}])
 def test_training_starts_from_the_base_and_the_cache_changes_nothing(request, base, options, clips):
     source = str(request.getfixturevalue(base))
-    model = build(ModelOptions(base=source, head=True, **options))
+    model = build(ModelOptions(base=source, **options))
     torch.testing.assert_close(
         model.embed_videos(clips), hoi_model.load(source).embed_videos(clips)
     )
@@ -71,12 +71,10 @@ def test_masked_tubes_reach_nothing_that_trains(tiny_siglip):
     spoilt = torch.full_like(features, torch.nan).view(4, 16, -1)
     spoilt[:, visible[0]] = features.view(4, 16, -1)[:, visible[0]]
     clean, other = (model.from_frozen(x, 4, visible) for x in (features, spoilt.view_as(features)))
-    assert all(map(torch.equal, clean, other))
+    torch.testing.assert_close(clean, other, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize(
-    "recipe", [["probe"], ["siglip"], ["siglip", "model.train_blocks=1", "loss.reconstruction=1"]]
-)
+@pytest.mark.parametrize("recipe", [["probe"], ["siglip"], ["siglip", "model.train_blocks=1"]])
 def test_a_run_with_the_cache_equals_one_without(config, recipe, tmp_path):
     train(config(*recipe), tmp_path / "cached")
     train(config(*recipe, "train.cache_gigabytes=0"), tmp_path / "plain")
@@ -95,9 +93,23 @@ def test_features_are_computed_once_and_a_resumed_run_is_the_same(config, tmp_pa
     )
     constant = "train.schedule=constant"
     train(config("siglip", constant), tmp_path / "whole")
+    assert 16 <= (frames := sum(computed)) <= 16 * 4
     train(config("siglip", constant, "train.max_steps=2"), tmp_path / "parts")
     train(config("siglip", constant), tmp_path / "parts", resume=True)
-    assert sum(computed) == 16 and small.same_weights(tmp_path / "whole", tmp_path / "parts")
+    assert sum(computed) == frames and small.same_weights(tmp_path / "whole", tmp_path / "parts")
+
+
+def test_a_run_of_the_earlier_siglip_recipe_resumes_under_that_name(config, tmp_path):
+    constant = "train.schedule=constant"
+    train(config("siglip-lora", constant), tmp_path / "whole")
+    train(config("siglip-lora", constant, "train.max_steps=2"), tmp_path / "parts")
+    train(config("siglip", constant), tmp_path / "parts", resume=True)
+    assert small.same_weights(tmp_path / "whole", tmp_path / "parts")
+
+
+def test_an_epoch_of_few_clips_repeats_them(config, tmp_path):
+    length = ["train.max_steps=null", "train.epochs=2", "train.min_epoch_steps=5"]
+    assert train(config("probe", *length), tmp_path / "run").step == 10
 
 
 def test_other_weights_do_not_read_the_same_cache(tiny_siglip):

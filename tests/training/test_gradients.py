@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from hoi_model.checkpoint import trainable_parameters
-from hoi_model.objective import SCORE, TERMS, Dictionaries
+from hoi_model.objective import EXTRA_TERMS, SCORE, TERMS, Dictionaries
 from training import small
 
 close = partial(torch.testing.assert_close, atol=1e-5, rtol=1e-5)
@@ -26,7 +26,7 @@ def plain_gradients(*overrides):
     )
     dictionaries = Dictionaries(verbs, nouns, texts if made.config.loss.action else texts[:0])
     done, batch = objective.encode(data.batch), data.batch
-    terms = {"action": torch.zeros(())}
+    terms = dict.fromkeys(EXTRA_TERMS, torch.zeros(()))
     terms |= objective.clip_terms(batch, done, dictionaries, batch.counts())
     terms["video_text"] = objective.video_text(done.encoding.video, text, batch.verbs, batch.nouns)
     (objective.total(terms) + terms[SCORE]).backward()
@@ -40,11 +40,12 @@ def test_micro_batches_of_any_size(size):
     close(small.gradients("data.box_drop=0.4", f"train.micro_batch_size={size}"), expected)
 
 
-def test_the_action_term_adds_up_over_micro_batches():
-    expected = plain_gradients("loss.action=0.7", "model.head=true")
-    assert expected["action"] > 0 and expected["head.weight"].any()
-    split = small.gradients("loss.action=0.7", "model.head=true", "train.micro_batch_size=3")
-    close(split, expected)
+def test_the_extra_terms_add_up_over_micro_batches():
+    extras = ["loss.action=0.7", "loss.pointing=0.4", "model.new_decoder.pointers=true"]
+    expected = plain_gradients(*extras)
+    assert all(expected[term] > 0 for term in EXTRA_TERMS)
+    assert expected["decoder.pointers.look"].any()
+    close(small.gradients(*extras, "train.micro_batch_size=3"), expected)
 
 
 def test_activation_checkpointing():
@@ -79,7 +80,8 @@ def test_with_dropout_the_cached_pass_and_the_rerun_agree():
 
 def test_the_score_head_trains_nothing_else():
     made = small.trainer()
-    batch, words = made.batches[1].batch, Dictionaries(*torch.randn(3, 24, 16))
+    sizes = made.gradients.sizes
+    batch, words = made.batches[1].batch, Dictionaries(*torch.randn(sum(sizes), 16).split(sizes))
     done = made.objective.encode(batch)
     made.objective.clip_terms(batch, done, words, batch.counts())[SCORE].backward()
     moved = {name.split(".")[1] for name, p in made.model.named_parameters() if p.grad.any()}

@@ -25,7 +25,7 @@ def train(
     config: Annotated[
         str | None,
         typer.Option(
-            help="probe, siglip, paper, tiny, ablation/NAME or a YAML file.",
+            help="probe, siglip, siglip-lora, paper, tiny, ablation/NAME or a YAML file.",
             show_default="siglip with --data, else tiny",
         ),
     ] = None,

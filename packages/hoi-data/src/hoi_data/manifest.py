@@ -21,6 +21,7 @@ COLUMNS = (
     *("id", "video", "text", "verb", "noun", "verbs", "nouns", "verb_class", "noun_class"),
     *("group", "start", "end", "cues"),
 )
+RAW_STREAMS = (".h264", ".264", ".avc", ".h265", ".265", ".hevc", ".m1v", ".m2v", ".mjpeg", ".mjpg")
 MAYBE_MISSING = frozenset(
     ["nan", "NaN", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL", "None"]
 )
@@ -83,8 +84,9 @@ def _clip(row: Row, folder: Path) -> Clip:
     read = {*COLUMNS, *starts, *ends}
     if end is not None and end <= (start or 0):
         raise InputError(f"{row.where}: ends at {end:g} s, not after its start. Correct the times.")
-    # Only a folder needs a rate. For a file, a column of this name is the user's own.
-    fps = row.number("fps") if row.cells.get("fps") and video.is_dir() else None
+    # For a file that has a rate of its own, a column of this name is the user's.
+    needs_rate = row.cells.get("fps") and (video.suffix.lower() in RAW_STREAMS or video.is_dir())
+    fps = row.number("fps") if needs_rate else None
     if fps is not None and fps <= 0:
         raise InputError(f"{row.where}: fps is {fps:g}. Give the frames a second, such as 30.")
     return Clip(

@@ -8,17 +8,19 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torchvision.ops import box_iou, nms
+from torchvision.ops import box_iou
 
 from hoi_detect import evidence
-from hoi_detect.detectors import MAX_HANDS, Found
+from hoi_detect.detectors import Found
 from hoi_detect.evidence import Evidence
 from hoi_detect.proposals import Proposals
 
 HAND_CANDIDATES, OBJECT_CANDIDATES = 16, 32
 NEIGHBOURS = 3
 """How many of the frames looked at, on each side, have a say in a frame's object."""
-SAME_HAND_IOU, SAME_BOX_IOU = 0.25, 0.5
+SAME_BOX_IOU = 0.5
+SAME_HAND_SHARE = 0.6
+"""Two boxes show one hand if this much of either lies inside the other."""
 MIN_HAND_CONFIDENCE = 0.35
 MIN_UNHELD_CONFIDENCE = 0.2
 """On a frame without hands, a less certain object is left out."""
@@ -47,7 +49,10 @@ class Chooser:
         """[K, 5], most certain first."""
         frame = hand_candidates(frame)
         chances = _weigh(evidence.for_hands(frame), self.hand).sigmoid()
-        best = nms(frame.boxes, chances, SAME_HAND_IOU)[:MAX_HANDS]
+        first = chances.argmax()
+        inside = evidence.containment(frame.boxes, frame.boxes)
+        apart = torch.maximum(inside[first], inside[:, first]) < SAME_HAND_SHARE
+        best = torch.stack([first, (chances * apart).argmax()])[: 1 + int(apart.any())]
         best = best[chances[best] >= MIN_HAND_CONFIDENCE]
         return torch.column_stack([_vote(frame.boxes, chances, best), chances[best]])
 

@@ -13,37 +13,41 @@ from hoi_detect.proposals import Proposals
 Evidence = dict[str, Tensor]
 """A value [N] for each name."""
 
-TINY = 1e-4
-
 
 def for_hands(frame: Proposals) -> Evidence:
-    logits, shape = _logits(frame), _shape(frame.boxes)
+    boxes, logits = frame.boxes, _logits(frame)
+    shares, iou = logits["hand"].softmax(0), box_iou(boxes, boxes)
+    # A box around an arm, or around both hands, has a hand's box inside it.
+    inside = (containment(boxes, boxes).T > 0.8) & (iou < 0.5)
     return {
-        "bias": torch.ones(len(frame.boxes)),
-        **{name: logits[name] for name in ("hand", "arm", "thing")},
-        "hand_gap": logits["hand"] - logits["hand"].logsumexp(0),
-        **{name: shape[name] for name in ("size", "size_squared", "elongation", "y")},
+        "bias": torch.ones(len(boxes)),
+        **{name: logits[name] for name in ("hand", "arm", "thing", "container", "surface")},
+        "hand_share": logits["hand"].log_softmax(0),
+        "backing": (iou**2 @ shares).clamp(1e-9).log(),
+        "holds_hand": inside.float() @ shares,
+        "inside_hand": inside.T.float() @ shares,
+        **_shape(boxes),
     }
 
 
 def for_objects(frame: Proposals, hands: Tensor) -> Evidence:
     """`hands` are the [K, 4] boxes chosen on this frame. With none, their evidence is zero."""
     boxes, logits = frame.boxes, _logits(frame)
-    evidence = {**logits, **_shape(boxes)}
+    centres, sizes = (boxes[:, :2] + boxes[:, 2:]) / 2, box_area(boxes).log() / 2
+    evidence = {**logits, **_shape(boxes), "off_centre": (centres - 0.5).square().sum(1)}
     evidence["noun_share"] = frame.logits.log_softmax(1)[:, -1]
     evidence["noun_chance"] = logits["noun"].softmax(0).sqrt()
-    shared = _shared_area(boxes, hands)
+    evidence["noun_sure"] = logits["noun"].sigmoid().sqrt()
     gaps = torch.maximum(boxes[:, None, :2] - hands[:, 2:], hands[:, :2] - boxes[:, None, 2:])
     # A hand reaches up the frame from its wearer, so what it holds is near its top edge.
     tips = torch.stack([hands[:, ::2].mean(1), hands[:, 1]], dim=1)
-    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
     pairs = {
         "is_hand": box_iou(boxes, hands),
-        "inside_hand": shared / box_area(boxes).clamp(TINY)[:, None],
-        "covers_hand": shared / box_area(hands),
+        "inside_hand": containment(boxes, hands),
+        "covers_hand": containment(hands, boxes).T,
         "touches_hand": (-gaps.amax(2) * 20).sigmoid(),
-        "near_hand": (-gaps.clamp(0).norm(dim=2) * 5).exp(),
         "near_fingers": (-torch.cdist(centres, tips) * 5).exp(),
+        "hand_sized": (-(sizes[:, None] - box_area(hands).log() / 2).square()).exp(),
     }
     evidence |= {name: F.pad(value, (0, 1)).amax(1) for name, value in pairs.items()}
     evidence["touches_both"] = pairs["touches_hand"].prod(1) * (len(hands) > 1)
@@ -65,19 +69,11 @@ def _logits(frame: Proposals) -> Evidence:
 
 
 def _shape(boxes: Tensor) -> Evidence:
-    width, height = (boxes[:, 2:] - boxes[:, :2]).clamp(TINY).log().T
-    x, y = (boxes[:, :2] + boxes[:, 2:] - 1).T
-    size = (width + height) / 2
-    return {
-        "size": size,
-        "size_squared": size**2,
-        "elongation": (width - height).abs(),
-        "x_squared": x**2,
-        "y": y,
-        "y_squared": y**2,
-    }
+    width, height = (boxes[:, 2:] - boxes[:, :2]).T
+    return {"area": width * height, "elongation": (width / height).log().abs()}
 
 
-def _shared_area(a: Tensor, b: Tensor) -> Tensor:
+def containment(a: Tensor, b: Tensor) -> Tensor:
+    """[len(a), len(b)]: the share of each of `a` that lies inside each of `b`."""
     sides = torch.minimum(a[:, None, 2:], b[:, 2:]) - torch.maximum(a[:, None, :2], b[:, :2])
-    return sides.clamp(0).prod(2)
+    return sides.clamp(0).prod(2) / box_area(a)[:, None]

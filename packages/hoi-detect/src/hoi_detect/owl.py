@@ -9,7 +9,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from hoi_detect.onednn import use_onednn
 from hoi_detect.prompts import concepts
 from hoi_detect.proposals import Proposals, corners
 
@@ -32,7 +31,6 @@ class Owl:
     def __init__(self, model: Any, processor: Any, patches: int | None) -> None:
         self.model, self.processor = model, processor
         self.towers = getattr(model, model.config.model_type)
-        use_onednn(self.towers.vision_model)
         self.side = model.config.vision_config.patch_size
         self.patches = patches or DEFAULT_PIXELS // self.side**2
         self._query = lru_cache(maxsize=4096)(self._embed)

@@ -13,13 +13,12 @@ import numpy as np
 
 from hoi_data.downloads import cache_folder
 from hoi_data.files import atomic
+from hoi_data.video import READING_VERSION
 from hoi_eval.shots import Input
 
 log = logging.getLogger(__name__)
 
 SAVE_EVERY_SECONDS = 20
-READING = 2
-"""Raised whenever the same times in the same file come to mean other frames."""
 
 
 class EmbeddingCache:
@@ -30,7 +29,7 @@ class EmbeddingCache:
     """
 
     def __init__(self, fingerprint: str, decoder: str) -> None:
-        model = _digest(fingerprint, READING, version("hoi-data"), version("hoi-eval"))
+        model = _digest(fingerprint, READING_VERSION, version("hoi-data"), version("hoi-eval"))
         self.folder = cache_folder() / "embeddings" / model
         self._decoder = decoder
         self._stamps: dict[Path, str] = {}

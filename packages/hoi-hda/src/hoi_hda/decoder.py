@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hoi_hda.layer import DecoderLayer
+from hoi_hda.pointing import Pointers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +30,8 @@ class DecoderConfig:
     dropout: float = 0.1
     box_scores: bool = False
     """Whether a head says which queries hold a box. The paper's decoder has none."""
+    pointers: bool = False
+    """Whether it has those of `pointing.py`, which the paper's decoder lacks too."""
 
     def __post_init__(self) -> None:
         if self.width % self.heads:
@@ -65,6 +68,11 @@ class HDADecoder(nn.Module):
         self.frame_projection = nn.Linear(2 * width, width)
         self.box_head = _mlp(width, width, width, 4)
         self.score_head = _mlp(2 * width + 4, width, 1) if config.box_scores else None
+        self.pointers = (
+            Pointers(config.token_width, config.tubes, config.embed_dim)
+            if config.pointers
+            else None
+        )
         self.text_projection = (
             nn.Sequential(nn.ReLU(), nn.Linear(config.text_width, config.embed_dim))
             if config.text_width
@@ -118,7 +126,7 @@ class HDADecoder(nn.Module):
     def head_parameters(self) -> list[nn.Parameter]:
         """Those of the box head, the semantic head and the text projection."""
         heads = ("semantic_head", "box_head", "score_head", "frame_", "text_projection")
-        return [p for name, p in self.named_parameters() if name.startswith(heads)]
+        return [p for name, p in self.named_parameters() if name.startswith((*heads, "pointers"))]
 
 
 def _table(rows: int, width: int) -> nn.Parameter:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import torch
 from torch import nn
@@ -9,7 +10,7 @@ from torch import nn
 from hoi_data import InputError
 from hoi_encoder import TextConfig, VideoConfig
 from hoi_hda import DecoderConfig, HDADecoder
-from hoi_model.checkpoint import load, resolve, stored_state, without_reconstruction
+from hoi_model.checkpoint import load_own, resolve, stored_state, without_reconstruction
 from hoi_model.digests import digest
 from hoi_model.model import HOIModel
 from hoi_model.pretrained import is_siglip
@@ -35,6 +36,8 @@ class NewDecoder:
     depth: int = 3
     heads: int = 4
     object_queries: int = 10
+    pointers: bool = False
+    """Whether it also reads the tokens where the hands and the object are, which learns faster."""
 
 
 @dataclass
@@ -52,15 +55,14 @@ class ModelOptions:
     """Whether a pretrained decoder's heads train beside its adapters."""
     train_blocks: int | None = None
     """How many of the video tower's upper blocks train; all by default. The rest are frozen."""
-    head: bool = False
-    """Whether a new matrix learns a correction to the video embedding."""
     probe: bool = False
-    """Train that matrix and nothing else, without masks, boxes or a new decoder."""
+    """Train only a matrix that corrects the video embedding: no masks, boxes or new decoder."""
     new_towers: NewTowers = field(default_factory=NewTowers)
     new_decoder: NewDecoder = field(default_factory=NewDecoder)
 
     def __post_init__(self) -> None:
-        sizes = [self.frames, *vars(self.new_towers).values(), *vars(self.new_decoder).values()]
+        parts = vars(self.new_towers).values(), vars(self.new_decoder).values()
+        sizes = [self.frames, *(size for size in chain(*parts) if not isinstance(size, bool))]
         if min(sizes) < 1 or min(self.lora_rank, self.train_blocks or 0) < 0:
             raise InputError(
                 "model: frames and sizes must be from 1, and lora_rank and train_blocks from 0."
@@ -103,7 +105,6 @@ def _from_scratch(options: ModelOptions) -> HOIModel:
         preprocessing=Preprocessing(resize="bicubic"),
         frames=options.frames,
         reconstruction=True,
-        head=options.head,
     )
     model = HOIModel(spec)
     model.knows_boxes = False
@@ -115,7 +116,7 @@ def _from_scratch(options: ModelOptions) -> HOIModel:
 def _from_base(options: ModelOptions, source: str) -> HOIModel:
     source = resolve(source)
     decoder_source = options.decoder and resolve(options.decoder)
-    base = load(source, decoder_source)
+    base = load_own(source, decoder_source)
     depth = base.spec.video.depth
     inflated = is_siglip(source) or base.spec.video.image_blocks == depth
     frozen = depth if options.probe else _frozen_blocks(options, depth)
@@ -136,7 +137,7 @@ def _from_base(options: ModelOptions, source: str) -> HOIModel:
         decoder=decoder and decoder.config,
         frames=options.frames,
         reconstruction=frozen < depth,  # It only serves to train the video tower.
-        head=base.spec.head or options.head or options.probe,
+        head=base.spec.head or options.probe,
         frozen_blocks=frozen,
         probe=options.probe,
         lora=lora if adapted else None,

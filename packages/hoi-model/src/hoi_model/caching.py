@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -15,9 +16,15 @@ def cache_clips(model: HOIModel) -> FeatureCache[Tensor]:
     """Look `frozen_features` up from now on. An item is a clip as `model.resize` gives it."""
 
     def compute(clips: Sequence[Tensor]) -> Tensor:
-        return model.frozen_features(model.normalise(torch.stack(list(clips)).to(model.device)))
+        pixels = torch.stack(list(clips))
+        return _frame_by_frame(model, pixels) if frames_apart else _frozen(model, pixels)
 
     spec = model.spec
+    frames_apart = (
+        spec.frozen_blocks <= spec.video.image_blocks
+        and spec.video.pool != "cls"
+        and not (spec.probe and spec.decoder)
+    )
     settings = [asdict(spec.video), asdict(spec.preprocessing), spec.frozen_blocks, spec.probe]
     if spec.probe:
         state = {k: v for k, v in model.state_dict().items() if not k.startswith(("text", "head"))}
@@ -25,6 +32,19 @@ def cache_clips(model: HOIModel) -> FeatureCache[Tensor]:
         state = dict(model.video.lower_parameters(spec.frozen_blocks))
     model.clip_cache = FeatureCache(compute, identity(settings, state))
     return model.clip_cache
+
+
+def _frozen(model: HOIModel, pixels: Tensor) -> Tensor:
+    return model.frozen_features(model.normalise(pixels.to(model.device)))
+
+
+def _frame_by_frame(model: HOIModel, pixels: Tensor) -> Tensor:
+    """`_frozen` where no frame sees another. Those that a short clip repeats are run once."""
+    frames = pixels.flatten(0, 1)
+    is_new = torch.tensor([True, *(not torch.equal(a, b) for a, b in pairwise(frames))])
+    each = _frozen(model, frames[is_new, None])[is_new.cumsum(dim=0) - 1]
+    each = each.unflatten(0, pixels.shape[:2])
+    return each.mean(dim=1) if model.spec.probe else each.flatten(1, 2)
 
 
 def cache_texts(model: HOIModel) -> FeatureCache[str]:

@@ -37,7 +37,7 @@ class Description(NamedTuple):
     """None in format 1, which did not say."""
 
 
-def load(source: StrPath, decoder: StrPath | None = None) -> HOIModel:
+def load_own(source: StrPath, decoder: StrPath | None = None) -> HOIModel:
     """A model in eval mode, on the CPU, with any adapters merged.
 
     `source` is a run folder, a checkpoint of ours or of LaViLa's, a folder with SigLIP in it, or
@@ -45,7 +45,7 @@ def load(source: StrPath, decoder: StrPath | None = None) -> HOIModel:
     Helping Hands file, or that name, to put on LaViLa's towers. A run means the checkpoint that
     validated best, or else its last.
     """
-    source = resolve(source)
+    given, source = Path(source).expanduser(), resolve(source)
     described = None if source in NAMES else describe(Path(source))
     if described is None:
         return load_pretrained(source, None if decoder is None else os.fspath(decoder)).eval()
@@ -58,6 +58,8 @@ def load(source: StrPath, decoder: StrPath | None = None) -> HOIModel:
     _fill(model, state | own, source)
     model.knows_boxes = base_knows_boxes
     _recall(model, described, Path(source))
+    model.origin = given
+    model.texts = model.texts or run_texts(given)  # Format 1 kept none in its checkpoints.
     model.merge_adapters()
     return model.requires_grad_().eval()
 
@@ -69,8 +71,7 @@ def export(source: StrPath, out: StrPath, *, overwrite: bool = False) -> None:
         raise InputError(f"{out}: an exported model is a safetensors file. Name it *.safetensors.")
     if out.exists() and not overwrite:
         raise InputError(f"{out}: already exists. Choose another name, or ask to overwrite it.")
-    model = load(source)
-    model.texts = model.texts or run_texts(source)  # Format 1 kept none in its checkpoints.
+    model = load_own(source)
     model.reconstruction, model.spec = None, replace(model.spec, reconstruction=False)
     save(model, out)
 
@@ -165,7 +166,7 @@ def _load_base(base: Base, checkpoint: str) -> tuple[dict[str, Tensor], bool]:
             f"{checkpoint}: was trained from {source}, which is gone. Put it there or at {moved}."
         )
 
-    model = load(find(base.source), find(base.decoder) if base.decoder else None)
+    model = load_own(find(base.source), find(base.decoder) if base.decoder else None)
     state = without_reconstruction(stored_state(model))
     if digest(state) != base.digest:
         raise InputError(

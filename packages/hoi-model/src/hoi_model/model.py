@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from itertools import groupby
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -36,6 +37,8 @@ class Encoding(NamedTuple):
     """[B, T, Q, 4]: centre and size, as fractions of the resized frame."""
     scores: Tensor | None = None
     """[B, T, Q] logits that a box is there, if the decoder has a head for them."""
+    pointing: Tensor | None = None
+    """[B, T, n, 2] logits that a tube shows the hands or the object, if it has pointers."""
 
 
 class HOIModel(nn.Module):
@@ -61,6 +64,8 @@ class HOIModel(nn.Module):
         self.decoder = decoder or (HDADecoder(spec.decoder) if spec.decoder else None)
         self.texts: tuple[str, ...] = ()
         """Those that it was trained on, the commonest first."""
+        self.origin: Path | None = None
+        """The run or checkpoint of ours that it was loaded from."""
         self.knows_boxes = self.decoder is not None
         """False if it has no decoder, or one that was never shown a box."""
         self.clip_cache: FeatureCache[Tensor] | None = None
@@ -139,7 +144,11 @@ class HOIModel(nn.Module):
             video = queries[:, -1]
             if self.blend is not None:
                 video = self.video.pool(tokens, frames) + self.blend(video)
-            return Encoding(video, patches, queries, boxes, self.decoder.scores(states, boxes))
+            encoding = Encoding(video, patches, queries, boxes, self.decoder.scores(states, boxes))
+            if self.decoder.pointers is None:
+                return encoding
+            pointed = self.decoder.pointers(patches, visible)
+            return encoding._replace(video=video + pointed.embedding, pointing=pointed.logits)
 
     def merge_adapters(self) -> None:
         """Fold the adapters into their layers. The model then stands without its base."""

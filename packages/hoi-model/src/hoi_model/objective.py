@@ -22,14 +22,15 @@ from hoi_hda import (
 )
 from hoi_hda.boxes import is_present
 from hoi_hda.losses import score_loss
+from hoi_hda.pointing import box_coverage, pointing_loss
 from hoi_mask import Mask, tubelet_sets
 from hoi_mask.sampling import PAPER_MIX, mask_from_noise, masked_count, probabilities
 from hoi_model.batch import Batch
 from hoi_model.model import Encoding, HOIModel
 
 TERMS = ("video_text", "noun", "verb", "box", "reconstruction")
-ACTION = "action"
-"""A term that the paper lacks: each clip against every text of the data, not just its batch's."""
+EXTRA_TERMS = ("action", "pointing")
+"""Those that the paper lacks. Their weights are 0 by default."""
 SCORE = "box_score"
 """The score head's own loss. It trains nothing else, and is no part of the total."""
 
@@ -64,6 +65,9 @@ class LossOptions:
     box: float = 1.0
     reconstruction: float = 1.0
     action: float = 0.0
+    """Each clip against every text of the data, not just those of its batch."""
+    pointing: float = 0.0
+    """Teaches a decoder's pointers where the boxes are."""
     box_l1: float = 3.75
     box_giou: float = 1.5
     temperature: float = 0.07
@@ -73,7 +77,7 @@ class LossOptions:
     reconstruction_sums_channels: bool = False
 
     def __post_init__(self) -> None:
-        weights = [getattr(self, name) for name in (*TERMS, ACTION, "box_l1", "box_giou")]
+        weights = [getattr(self, name) for name in (*TERMS, *EXTRA_TERMS, "box_l1", "box_giou")]
         if not all(weight >= 0 for weight in weights) or not self.temperature > 0:
             raise InputError("loss: weights must be from 0, and the temperature above 0.")
 
@@ -90,6 +94,7 @@ class Pass(NamedTuple):
     """A masked forward pass over a batch."""
 
     encoding: Encoding
+    mask: Mask | None = None
     reconstruction_error: Tensor | None = None
     """[B], or None if nothing was reconstructed."""
 
@@ -131,14 +136,14 @@ class Objective:
             encoding = model(inputs, mask.visible)
         wanted = reconstruct and self.options.reconstruction and mask.masked.numel()
         if not wanted or model.reconstruction is None:
-            return Pass(encoding)
+            return Pass(encoding, mask)
         with record_function("reconstruction"):
             error = model.reconstruction.loss(
                 model.reconstruction(encoding.tokens, *mask),
                 self._dropped(inputs, frames, mask.masked),
                 sum_channels=self.options.reconstruction_sums_channels,
             )
-        return Pass(encoding, error)
+        return Pass(encoding, mask, error)
 
     @torch.no_grad()
     def _dropped(self, inputs: Tensor, frames: int, masked: Tensor) -> Tensor:
@@ -175,11 +180,16 @@ class Objective:
             terms = self._decoder_terms(batch, done.encoding, dictionaries, counts)
         if done.reconstruction_error is not None:
             terms["reconstruction"] = done.reconstruction_error.sum() / clips
+        if done.encoding.pointing is not None and done.mask is not None:
+            roles = batch.hand_boxes, batch.object_boxes[:, :, :1]  # The first is acted on.
+            areas = [box_coverage(boxes, self.model.spec.video.tubes) for boxes in roles]
+            coverage = select_tubes(torch.stack(areas, dim=-1), done.mask.visible)
+            terms["pointing"] = pointing_loss(done.encoding.pointing, coverage) / clips
         if len(dictionaries.texts):
             video, texts = F.normalize(done.encoding.video.float()), F.normalize(dictionaries.texts)
             logits = video @ texts.T / self.options.temperature
             errors = F.cross_entropy(logits, batch.text_targets, ignore_index=-1, reduction="sum")
-            terms[ACTION] = errors / text_count
+            terms["action"] = errors / text_count
         return terms
 
     def _decoder_terms(
@@ -229,5 +239,5 @@ class Objective:
 
     def total(self, terms: dict[str, Tensor]) -> Tensor:
         """The weighted sum of whichever terms are given."""
-        given = (name for name in (*TERMS, ACTION) if name in terms)
+        given = (name for name in (*TERMS, *EXTRA_TERMS) if name in terms)
         return sum((getattr(self.options, name) * terms[name] for name in given), torch.zeros(()))

@@ -47,10 +47,10 @@ def require_boxes(model: HOIModel) -> DecoderConfig:
 
 
 def embed_parts(model: HOIModel, clip: Tensor) -> dict[str, Tensor]:
-    """Unit-length `video` [E], and with a decoder `hand` [2, E] and `object` [K, E]."""
+    """Unit-length `video` [E], and if the model knows boxes `hand` [2, E] and `object` [K, E]."""
     encoding = _encode(model, clip)
     parts = {"video": encoding.video[0]}
-    if (layout := model.spec.decoder) and encoding.queries is not None:
+    if (layout := model.spec.decoder) and model.knows_boxes and encoding.queries is not None:
         parts["hand"] = encoding.queries[0, layout.hands]
         parts["object"] = encoding.queries[0, layout.objects]
     return {name: F.normalize(part.float(), dim=-1).cpu() for name, part in parts.items()}

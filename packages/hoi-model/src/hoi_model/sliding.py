@@ -57,7 +57,7 @@ def windows(clip: Clip, video: Video, length: float, stride: float) -> list[tupl
     if not (length > 0 and stride > 0):
         raise InputError("The window and the stride must be above 0 seconds.")
     video.span(clip.start, clip.end)  # Refuses times past the end.
-    start, end = clip.start or 0.0, min(clip.end or math.inf, video.frame_count / video.fps)
+    start, end = max(clip.start or 0.0, video.start), min(clip.end or math.inf, video.end)
     length, stride = min(length, end - start), max(stride, 1 / video.fps)
     count = math.ceil(round((end - start - length) / stride, 6))
     starts = [start + stride * i for i in range(count)] + [max(end - length, start)]

@@ -23,7 +23,7 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str,
         try:
             save_file(tensors, partial, metadata | {DIGEST: identity(metadata, tensors)})
         except SafetensorError as error:
-            raise OSError(f"{path}: could not be written ({error}). Free some space.") from None
+            raise OSError(f"{path}: could not be written ({error}).") from None
         partial.chmod(mode)
 
 

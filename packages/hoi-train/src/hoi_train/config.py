@@ -68,6 +68,20 @@ def flatten(config: Config) -> dict[str, Any]:
     return dict(_leaves(asdict(config)))
 
 
+def with_earlier_recipe(config: Config, stored: Config) -> Config:
+    """`siglip` once meant what `siglip-lora` does. A run that began so goes on as it began."""
+    if stored.model.train_blocks is not None or stored.model.new_decoder.pointers:
+        return config
+    if config.model.train_blocks != 0 or not config.model.new_decoder.pointers:
+        return config
+    now, then, begun = map(flatten, (load_config("siglip"), load_config("siglip-lora"), stored))
+    merged = OmegaConf.structured(config)
+    for key, value in flatten(config).items():
+        if value == now[key] != then[key]:
+            OmegaConf.update(merged, key, begun[key])
+    return cast(Config, OmegaConf.to_object(merged))
+
+
 def to_yaml(config: Config) -> str:
     return OmegaConf.to_yaml(asdict(config))
 
@@ -77,7 +91,7 @@ def _settings(source: str) -> dict[str, Any]:
         return {**_compose(source), "name": source}
     path = Path(source)
     if not path.is_file():
-        guesses = get_close_matches(source, config_names(), 3, 0.5) or ["paper", "siglip", "tiny"]
+        guesses = get_close_matches(source, config_names(), 3, 0.5) or ["probe", "siglip", "paper"]
         raise InputError(f"{source}: no such config. Give a YAML file, or {', '.join(guesses)}.")
     try:
         own = OmegaConf.to_container(OmegaConf.load(io.StringIO(read_text(path))))

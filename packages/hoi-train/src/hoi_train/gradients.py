@@ -16,12 +16,12 @@ from torch.profiler import record_function
 
 from hoi_model.batch import Batch
 from hoi_model.checkpoint import trainable_parameters
-from hoi_model.objective import ACTION, SCORE, TERMS, Dictionaries, Objective, Pass
+from hoi_model.objective import EXTRA_TERMS, SCORE, TERMS, Dictionaries, Objective, Pass
 from hoi_train.batches import DROPOUT, StepData
 from hoi_train.ranks import Ranks
 from hoi_train.schema import TrainOptions
 
-METRICS = (*TERMS, ACTION, SCORE, "box_iou")
+METRICS = (*TERMS, *EXTRA_TERMS, SCORE, "box_iou")
 TEXTS_PER_PASS = 64
 
 

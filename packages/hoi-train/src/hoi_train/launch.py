@@ -11,6 +11,7 @@ from hoi_data.files import StrPath, locked
 from hoi_data.training import TrainingSet, WorldSet, open_training_set
 from hoi_data.training.checking import box_advice
 from hoi_model.checkpoint import resolve
+from hoi_train.config import load_config, with_earlier_recipe
 from hoi_train.loop import Loop
 from hoi_train.ranks import Ranks
 from hoi_train.run import Run
@@ -52,6 +53,8 @@ def train(
         raise InputError("train.patience needs a figure to watch. Add --validate.")
     data = open_data(config.data)
     with _held(run, ranks):
+        if resume and run.is_started():
+            config = with_earlier_recipe(config, load_config(run.config))
         run.check_free(config, resume=resume)
         trainer = Trainer(config, data, ranks)
         trainer.progress = run.restore(trainer.model, trainer.optimiser)

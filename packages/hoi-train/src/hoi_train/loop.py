@@ -78,7 +78,7 @@ class Loop:
             now - self._read > SECONDS_BETWEEN_READS,
         )
         last = self.progress.step == self.trainer.total_steps
-        epochs = options.validate_every_epochs * self.trainer.batches.steps_per_epoch
+        epochs = options.validate_every_epochs * self.trainer.epoch_steps
         due = self._due(options.validate_every_steps) or self._due(epochs)
         score = self.validate is not None and (last or (due and not stop))
         # Saving comes first, so that a validation that fails or is killed costs no step.

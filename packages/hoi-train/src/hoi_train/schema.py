@@ -41,6 +41,8 @@ class DataOptions:
 @dataclass
 class TrainOptions:
     epochs: int = 2
+    min_epoch_steps: int = 1
+    """An epoch goes through a small dataset again until it has this many steps."""
     max_steps: int | None = None
     """The length of the run, in place of `epochs`."""
     batch_size: int = 256
@@ -76,7 +78,7 @@ class TrainOptions:
         _at_least(0, "train", self, "save_every_steps", "save_every_minutes", "clip_gradient")
         _at_least(0, "train", self, "keep_checkpoints", "validate_every_steps")
         _at_least(0, "train", self, "validate_every_epochs", "cache_gigabytes")
-        _at_least(1, "train", self, "patience")
+        _at_least(1, "train", self, "patience", "min_epoch_steps")
         _one_of("train.schedule", self.schedule, "constant", "cosine")
         _one_of("train.precision", self.precision, "auto", "bf16", "fp32")
 

@@ -38,14 +38,13 @@ class Trainer:
         if self.options.compile:
             for block in self.model.video.blocks:  # Blocks are alike, so they compile once.
                 block.compile()
-        self.model.texts = _commonest_texts(data)
+        self.model.texts = data.commonest_texts(MAX_RANKED_TEXTS)
         texts = self.model.texts if config.loss.action else ()
         if self.model.spec.frozen_blocks and self.options.cache_gigabytes:
             cache_texts(self.model)
         self.batches = Batches(data, self.model.spec, config, ranks, texts)
-        self.total_steps = (
-            self.options.max_steps or self.options.epochs * self.batches.steps_per_epoch
-        )
+        self.epoch_steps = max(self.batches.steps_per_epoch, self.options.min_epoch_steps)
+        self.total_steps = self.options.max_steps or self.options.epochs * self.epoch_steps
         self.objective = Objective(self.model, config.mask, config.loss)
         words = ([], []) if self.model.spec.probe else (data.verbs, data.nouns)
         self.gradients = Gradients(self.objective, (*words, texts), self.options, ranks)
@@ -126,11 +125,6 @@ class Trainer:
                 f"over data.max_skipped_share ({share:g}).\nRun hoi check on it to list them."
             )
         return clips
-
-
-def _commonest_texts(data: TrainingSet) -> tuple[str, ...]:
-    counts = data.table["text"].value_counts().sort("descending", by="counts")
-    return tuple(filter(None, counts.field("values")[:MAX_RANKED_TEXTS].to_pylist()))
 
 
 def _not_finite(step: int) -> InputError:

@@ -110,7 +110,7 @@ def _clip(row: Row, root: Path, videos: dict[str, Path]) -> Clip:
     return Clip(
         id=row.text("narration_id"),
         video=video,
-        text=row.text("narration"),
+        text=" ".join(row.text("narration").split()),
         verbs=(row.text("verb"),),
         nouns=tuple(dict.fromkeys([row.text("noun"), *row.items("all_nouns")])),
         verb_class=row.integer("verb_class"),

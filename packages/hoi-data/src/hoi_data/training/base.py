@@ -109,6 +109,11 @@ class TrainingSet(ABC):
     def labels(self, index: int) -> Labels:
         return Labels(*(column[index].as_py() for column in self._columns))
 
+    def commonest_texts(self, count: int) -> tuple[str, ...]:
+        """Up to `count` distinct texts. Of equally common ones, the earlier comes first."""
+        texts = self.table["text"].value_counts().sort("descending", by="counts").field("values")
+        return tuple(filter(None, texts[: count + 1].to_pylist()))[:count]
+
     def hard_negative(self, index: int, rng: np.random.Generator) -> int | None:
         """A clip drawn evenly from those in the same group with another text, if there is one."""
         texts, members = self._columns[0], self._groups.containing(index)

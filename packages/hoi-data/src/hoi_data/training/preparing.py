@@ -16,6 +16,7 @@ from hoi_data.training import prepared
 from hoi_data.training.base import LABELS, Sampling, TrainingSet
 from hoi_data.training.parallel import parallel_map
 from hoi_data.training.shards import Shard, ShardWriter, StoredRows
+from hoi_data.training.summarising import seen_in
 from hoi_data.training.videos import VideoSet
 
 CLIPS_PER_SHARD = (16, 8192)
@@ -132,6 +133,7 @@ def _finish(
     shutil.rmtree(out / WAITING, ignore_errors=True)
     write_json(out / prepared.RECORD, record)
     write_json(out / "skipped.json", skipped)
+    seen_in(data).write(out)
     with atomic(out / prepared.INDEX) as file, pa.ipc.new_file(str(file), table.schema) as writer:
         writer.write_table(table)
     return len(kept), skipped

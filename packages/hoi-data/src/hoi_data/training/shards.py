@@ -1,6 +1,5 @@
 """One shard of prepared data: decoding its clips, or copying those that have not changed."""
 
-import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -14,13 +13,14 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from hoi_data import footage
 from hoi_data.errors import InputError
 from hoi_data.files import atomic
 from hoi_data.resize import resize_to_bytes
 from hoi_data.training.base import Sampling
 from hoi_data.training.prepared import ROWS_PER_BATCH, SHARD, open_arrow
 from hoi_data.training.videos import Plan, VideoSet
-from hoi_data.video import Video
+from hoi_data.video import READING_VERSION, Video
 
 Record = dict[str, Any]
 
@@ -84,7 +84,7 @@ class ShardWriter:
     def update(self, videos: list[np.ndarray], current: Path, target: Path) -> bool:
         """Write these videos' clips to `target`, unless `current` has them as they are now."""
         keys = {
-            index: int.from_bytes(hashlib.sha1(repr(source).encode()).digest()[:8], signed=True)
+            index: footage.key(source, READING_VERSION)
             for clips in videos
             for index, source in zip(clips.tolist(), self.data.sources(clips), strict=True)
         }

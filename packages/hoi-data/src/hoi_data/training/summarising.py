@@ -23,14 +23,8 @@ EGOCLIP_SECONDS = 1.0
 
 def seen_in(data: TrainingSet) -> Seen:
     """Decodes nothing, and reads a few kilobytes of each video that a manifest names."""
-    counts = pc.value_counts(data.table["text"])
-    texts = counts.field("values").take(pc.array_sort_indices(counts.field("counts"), "descending"))
-    texts = texts.filter(pc.not_equal(texts, ""))
-    return replace(
-        _footage(data),
-        texts=tuple(texts[:MAX_TEXTS].to_pylist()),
-        has_every_text=len(texts) <= MAX_TEXTS,
-    )
+    texts = data.commonest_texts(MAX_TEXTS + 1)
+    return replace(_footage(data), texts=texts[:MAX_TEXTS], has_every_text=len(texts) <= MAX_TEXTS)
 
 
 def _footage(data: TrainingSet) -> Seen:

@@ -1,3 +1,4 @@
+# One matrix on a frozen model's embedding. It needs no boxes, and is the baseline to beat.
 model:
   base: siglip
   probe: true
@@ -7,5 +8,9 @@ data:
   hard_negatives: false
   workers: 0
 train:
+  epochs: 7
+  min_epoch_steps: 25
   batch_size: 128
   learning_rate: 1.0e-3
+  schedule: cosine
+  validate_every_epochs: 1

@@ -1,12 +1,22 @@
-# Fine-tuning on one's own clips. New parts train in full, so the rate is above the paper's.
+# Fine-tuning on one's own clips: masking and a small HDA decoder, above a frozen tower.
 model:
   base: siglip
   train_blocks: 0
+  new_decoder:
+    width: 128
+    depth: 1
+    object_queries: 4
+    pointers: true
+loss:
+  action: 1.0
+  pointing: 1.0
+data:
+  hard_negatives: false # The action loss already ranks every text.
 train:
-  epochs: 10
-  batch_size: 8
-  micro_batch_size: 8
-  learning_rate: 2.0e-4
+  epochs: 9
+  min_epoch_steps: 25
+  batch_size: 32
+  learning_rate: 1.0e-3
   schedule: cosine
-  warmup_steps: 4
-  clip_gradient: 1.0
+  warmup_steps: 10
+  validate_every_epochs: 1
