@@ -2,12 +2,13 @@
 
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from hoi_data import InputError
 from hoi_data.files import StrPath
 from hoi_data.texts import Candidate, distinct, read_texts
+from hoi_data.video import check_decoder
 from hoi_eval.embedding import BATCH_SIZE, Embedder
 from hoi_eval.fairness import compared_with, training_of
 from hoi_eval.model import VideoTextModel
@@ -72,6 +73,21 @@ def evaluate(
     for warning in result.warnings:
         log.warning(warning)
     return result
+
+
+def validator(
+    data: StrPath, suite: str = "clips", *, decoder: str = "pyav"
+) -> Callable[[VideoTextModel], dict[str, float]]:
+    """A function from a model to its metrics, for `hoi_train.train(validate=...)`.
+
+    The data is opened now, so that a fault in it shows before training starts. Weights change
+    between calls and one rank may call alone, so nothing is cached or shared among ranks.
+    """
+    check_decoder(decoder)
+    opened = open_suite(suite, Path(data), Options())
+    return lambda model: (
+        opened.score(Embedder(model, decoder=decoder, cache=False, shard=False)).metrics
+    )
 
 
 def _candidates(texts: StrPath | Iterable[str]) -> list[Candidate]:
