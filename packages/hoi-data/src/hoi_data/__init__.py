@@ -1,18 +1,41 @@
 """Clip manifests, video reading and writing, dataset readers and a generated world."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from hoi_data.clips import Clip
+from hoi_data.cues import Cue, Cues, read_cues, write_cues
 from hoi_data.errors import InputError
 from hoi_data.manifest import read_manifest, write_manifest
+from hoi_data.sources import find_clips
 from hoi_data.video import read_frames, write_video
 from hoi_data.world import World, write_world
 
+if TYPE_CHECKING:
+    from hoi_data.training import Sample, Sampling, TrainingSet
+
 __all__ = [
     "Clip",
+    "Cue",
+    "Cues",
     "InputError",
+    "Sample",
+    "Sampling",
+    "TrainingSet",
     "World",
+    "find_clips",
+    "read_cues",
     "read_frames",
     "read_manifest",
+    "write_cues",
     "write_manifest",
     "write_video",
     "write_world",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The names of `hoi_data.training` load on first use, since Arrow is slow to import."""
+    if name in __all__:
+        return getattr(import_module("hoi_data.training"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

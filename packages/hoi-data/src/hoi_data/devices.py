@@ -6,6 +6,7 @@ import sys
 import torch
 
 from hoi_data.errors import InputError
+from hoi_data.ranks import local_rank
 
 
 def choose_device(name: str) -> torch.device:
@@ -14,7 +15,7 @@ def choose_device(name: str) -> torch.device:
     if name == "cpu" or (name == "auto" and not gpus):
         return torch.device("cpu")
     if gpus and name in ("auto", "cuda"):
-        return torch.device("cuda", int(os.environ.get("LOCAL_RANK") or 0) % gpus)
+        return torch.device("cuda", local_rank() % gpus)
     if name in [f"cuda:{index}" for index in range(gpus)]:
         return torch.device(name)
     raise InputError(f"There is no device {name!r}: this machine has {gpus} GPUs. Try auto or cpu.")

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 
 from hoi_data.clips import Clip
 from hoi_data.errors import InputError
+from hoi_data.files import StrPath
 from hoi_data.images import IMAGE_SUFFIXES
 from hoi_data.manifest import read_manifest
 
@@ -16,10 +18,13 @@ VIDEO_SUFFIXES = (
 )
 
 
-def find_clips(paths: Iterable[Path], *, fps: float | None = None) -> list[Clip]:
-    """Clips with distinct ids. `fps` is the rate of frame folders that are given none."""
+def find_clips(paths: StrPath | Iterable[StrPath], *, fps: float | None = None) -> list[Clip]:
+    """The clips in videos, folders and manifests, with distinct ids.
+
+    `fps` is the rate of frame folders that are given none.
+    """
     clips: dict[str, Clip] = {}
-    for path in paths:
+    for path in map(Path, [paths] if isinstance(paths, str | PathLike) else paths):
         found = _clips(path)
         if not found:
             raise InputError(f"{path}: holds no video. Give videos, frames or a manifest.")

@@ -12,7 +12,7 @@ from hoi_data import Clip, InputError
 from hoi_data.devices import choose_device
 from hoi_data.files import StrPath, locked
 from hoi_data.progress import track
-from hoi_data.shards import this_shard
+from hoi_data.ranks import this_shard
 from hoi_data.video import check_decoder
 from hoi_detect.detectors import Detector, load_detector
 from hoi_detect.folder import Folder
