@@ -4,6 +4,7 @@ import ast
 import re
 import sys
 import tomllib
+from importlib import import_module
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
@@ -17,6 +18,7 @@ MAY_IMPORT = {
     "hoi-data": set(),
     "hoi-detect": {"hoi-data"},
     "hoi-model": {"hoi-mask", "hoi-encoder", "hoi-hda", "hoi-data"},
+    "hoi-predict": {"hoi-model", "hoi-data"},
     "hoi-train": {"hoi-model", "hoi-data"},
     "dehoi-build": {"hoi-data"},
     "hoi-eval": {"hoi-data"},
@@ -54,6 +56,44 @@ def test_imports_follow_the_design_and_are_declared(package):
     assert imported & MAY_IMPORT.keys() <= MAY_IMPORT[package]
     assert imported == declared - INDIRECT
     assert (FOLDERS[package] / "src" / package.replace("-", "_") / "py.typed").exists()
+
+
+def private_imports(source):
+    """What a program takes from our libraries that their `__all__` does not offer."""
+    nodes, used = list(ast.walk(ast.parse(source))), set()
+    bound = {}
+    for node in nodes:
+        if isinstance(node, ast.ImportFrom):
+            used |= {f"{node.module}.{alias.name}" for alias in node.names}
+        elif isinstance(node, ast.Import):
+            used |= {alias.name for alias in node.names if "." in alias.name}
+            bound |= {alias.asname or alias.name: alias.name for alias in node.names}
+    for node in nodes:
+        if isinstance(node, ast.Attribute) and getattr(node.value, "id", None) in bound:
+            used.add(f"{bound[node.value.id]}.{node.attr}")
+    return {
+        f"{library}.{name}"
+        for library, name in (dotted.split(".", 1) for dotted in used)
+        if library.replace("_", "-") in MAY_IMPORT["hoi-cli"]
+        and name not in import_module(library).__all__
+    }
+
+
+def test_private_imports_are_found_however_they_are_spelt():
+    program = (
+        "import hoi_data as data, hoi_data.files, os.path\n"
+        "from hoi_data import Clip, cues\n"
+        "from hoi_data.clips import Clip\n"
+        "data.World, data.tables"
+    )
+    expected = {"hoi_data.files", "hoi_data.cues", "hoi_data.clips.Clip", "hoi_data.tables"}
+    assert private_imports(program) == expected
+
+
+def test_the_command_and_the_examples_import_only_public_names():
+    files = [*ROOT.glob("cli/src/**/*.py"), *ROOT.glob("docs/examples/*.py")]
+    found = {str(file.relative_to(ROOT)): private_imports(file.read_text()) for file in files}
+    assert not {file: names for file, names in found.items() if names}
 
 
 @pytest.mark.parametrize("package", sorted(MAY_IMPORT.keys() - {"hoi-cli"}))

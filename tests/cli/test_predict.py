@@ -8,16 +8,14 @@ from PIL import Image
 from pyarrow.parquet import read_table
 
 import hoi_model
-from hoi_cli import models
-from hoi_data import Clip, World, read_frames, read_manifest, write_world
-from hoi_data.cues import read_cues
+from hoi_data import World, read_cues, read_frames, read_manifest, write_world
 from hoi_data.files import locked
 from hoi_data.resize import resize_boxes, source_boxes
 from hoi_data.video import open_video, segment_middles
 from hoi_data.world import VERBS
-from hoi_model import prediction, sliding
+from hoi_model import prediction
 from hoi_train import train
-from numbered import numbered, numbers, write_numbered
+from numbered import numbered, write_numbered
 from training import small
 
 TEXTS = ["--text", "open the $5 jar_^$", "--text", "close the lid"]
@@ -49,7 +47,7 @@ def test_a_noun_ranks_the_runs_verbs(hoi, run, video, tiny_lavila):
     assert "with --verb" in hoi("predict", video, "--model", tiny_lavila, "--noun=cup").stderr
 
 
-def test_without_texts_the_runs_are_ranked(hoi, run, video, tiny_lavila, tmp_path, monkeypatch):
+def test_without_texts_the_runs_are_ranked(hoi, run, video, tiny_lavila, tmp_path):
     def ranked(*arguments):
         [found, *_] = result(hoi("predict", *arguments, "--top=99", "--json"))
         return {row["text"] for row in found["ranking"]}
@@ -63,9 +61,8 @@ def test_without_texts_the_runs_are_ranked(hoi, run, video, tiny_lavila, tmp_pat
     assert ranked(table, "--model", run) == {"a", "b"}
     assert ranked(video, "--model", run, "--texts", table, "--text=c") == {"a", "b", "c"}
     assert "nothing to rank" in hoi("predict", video, "--model", tiny_lavila).stderr
-    (exported := hoi_model.load(run)).texts = ("x", "y")
-    monkeypatch.setattr(models, "load", lambda *_: exported)
-    assert ranked(video, "--model", "exported.safetensors") == {"x", "y"}
+    assert hoi("export", run, "--out", "exported.safetensors").returncode == 0
+    assert ranked(video, "--model", "exported.safetensors") == learnt
 
 
 def test_a_run_that_never_saw_a_box_explains_only_with_cues(hoi, video, tmp_path):
@@ -84,11 +81,13 @@ def test_another_process_with_the_same_out_wins(hoi, run, video, tmp_path, monke
     with locked(tmp_path / "out"):
         assert "in use" in hoi("predict", video, "--model", run, "--out=out").stderr
 
-    def load_while_another_finishes(*_):
-        (tmp_path / "out/a.npz").write_text("theirs")
-        return hoi_model.load(run)
+    model = hoi_model.load(run)
 
-    monkeypatch.setattr(models, "load", load_while_another_finishes)
+    def load_while_another_finishes(*_, **__):
+        (tmp_path / "out/a.npz").write_text("theirs")
+        return model
+
+    monkeypatch.setattr(hoi_model, "load", load_while_another_finishes)
     for command, out in (("predict", "out"), ("embed", "out/a.npz")):
         assert hoi(command, video, "--model", run, "--out", out).returncode == 1
         [theirs] = (tmp_path / "out").iterdir()
@@ -124,21 +123,6 @@ def test_every_output_at_once(hoi, run, video, tmp_path):
     assert open_video(files["boxes"]).frame_count == 150
     assert all(Image.open(files[kind]).width > 400 for kind in ("timeline", "explanation"))
     assert "is not empty" in hoi("predict", video, "--model", run, *TEXTS, *everything).stderr
-
-
-def test_segments_follow_the_video(video):
-    class Clock:
-        def embed_videos(self, clips):
-            late = 45 <= np.mean(numbers(clips[0])) < 105
-            return torch.eye(2)[[int(late)]]
-
-    opened = open_video(video)
-    spans = sliding.windows(Clip(id="", video=video), opened, 1, 0.4)
-    timeline = sliding.score_windows(Clock(), opened, spans, torch.eye(2), 4)
-    found = timeline.segments(["rest", "act"])
-    assert [segment.text for segment in found] == ["rest", "act", "rest"]
-    assert [segment.end for segment in found] == pytest.approx([1.5, 3.5, 5], abs=0.2)
-    assert sliding.windows(Clip(id="", video=video, start=4.5), opened, 2, 1) == [(4.5, 5)]
 
 
 def test_an_explanation_does_not_see_what_it_drops(run):
@@ -200,3 +184,22 @@ def test_embed_writes_what_numpy_and_arrow_open(hoi, run, video, tmp_path):
     expected = hoi_model.load(run).embed_videos([read_frames(video, count=4)])
     np.testing.assert_allclose(arrays["video"], expected, atol=1e-6)
     assert "already exists" in hoi("embed", video, "--model", run, "--out", "a.npz").stderr
+
+
+def test_a_model_of_ones_own_predicts_and_embeds(hoi, video, tmp_path):
+    done = hoi("predict", video, "--model=predicting.models:Clock", "--segments", "--json")
+    [found] = result(done)
+    assert [row["text"] for row in found["segments"]] == ["rest", "act", "rest"]
+    assert json.loads(done.stdout)["model"] == "predicting.models:Clock"
+    done = hoi("embed", video, "--model=predicting.models:Clock", "--out=a.npz", "--json")
+    assert json.loads(done.stdout) == {
+        "out": "a.npz",
+        "shapes": {"id": [1], "video": [1, 2]},
+        "skipped": [],
+    }
+    assert np.load(tmp_path / "a.npz")["video"].tolist() == [[0, 1]]
+
+
+def test_a_models_own_scores_are_not_called_cosines(hoi, video):
+    done = hoi("predict", video, "--model=predicting.models:Judge", "--text=act")
+    assert done.stdout.split()[2:4] == ["Text", "Score"] and "7.000" in done.stdout

@@ -46,6 +46,7 @@ PACKAGES = (
     "hoi_data",
     "hoi_detect",
     "hoi_model",
+    "hoi_predict",
     "hoi_train",
     "hoi_eval",
     "dehoi_build",

@@ -2,7 +2,7 @@
 
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,8 +11,9 @@ from hoi_cli.options import Json
 from hoi_cli.output import print_json, print_table
 
 if TYPE_CHECKING:
-    from hoi_data.world import WorldClip
+    from hoi_data import Clip
     from hoi_model import HOIModel
+    from hoi_predict import Strip
 
 log = logging.getLogger(__name__)
 
@@ -29,10 +30,9 @@ def demo(
 ) -> None:
     """Train a tiny model on the generated world, and test it on each cue alone."""
     import hoi_model
-    from hoi_cli.pictures import LEGEND, save_strips
-    from hoi_data import World, write_world
-    from hoi_data.world import VERBS
+    from hoi_data import World, read_manifest, write_world
     from hoi_eval import evaluate
+    from hoi_predict import draw_strips
     from hoi_train import load_config, train
 
     out = out or workspace.new_folder(workspace.RUNS, "demo")
@@ -42,13 +42,16 @@ def demo(
         raise typer.Exit(128 + signal)
 
     model, world = hoi_model.load(out), World(count=TEST_CLIPS, split="test")
-    clips = write_world(world, out / "test_clips").parent
-    result = evaluate(model, "dehoi", clips, frames=model.num_frames, cache=False)
-    picture = out / "demo.png"
-    panels = [_panel(model, world[index]) for index in PICTURED_CLIPS]
-    save_strips(picture, f"Held-out clips of the generated world (synthetic); {LEGEND}", panels)
+    folder = write_world(world, out / "test_clips").parent
+    result = evaluate(model, "dehoi", folder, frames=model.num_frames, cache=False)
 
-    accuracy, chance = {kind: result.metrics[f"{kind}_top1"] for kind in KINDS}, 100 / len(VERBS)
+    clips = {kind: read_manifest(folder / f"{kind}.csv") for kind in KINDS}
+    verbs = list(dict.fromkeys(clip.verb for clip in clips["original"]))
+    pictured = [{kind: clips[kind][index] for kind in KINDS} for index in PICTURED_CLIPS]
+    picture, columns = out / "demo.png", [_column(model, clip, verbs) for clip in pictured]
+    draw_strips(picture, "Held-out clips of the generated world (synthetic)", columns)
+
+    accuracy, chance = {kind: result.metrics[f"{kind}_top1"] for kind in KINDS}, 100 / len(verbs)
     if json:
         figures = {"verb_accuracy": accuracy, "chance": chance, "clips": result.count}
         print_json({"synthetic": True, **figures, "run": out, "picture": picture})
@@ -62,37 +65,37 @@ def demo(
     print(f"Training curves: tensorboard --logdir {out}")
 
 
-def _panel(model: "HOIModel", clip: "WorldClip") -> dict[str, list[Any]]:
-    """A clip under each kind of training mask, then what the model makes of its three versions."""
+def _column(model: "HOIModel", versions: dict[str, "Clip"], verbs: list[str]) -> list["Strip"]:
+    """What the model makes of a clip's three versions, and the clip under each training mask."""
     import torch
 
-    from hoi_cli.pictures import with_boxes, without_tubes
-    from hoi_data.video import segment_middles
-    from hoi_data.world import VERBS
+    from hoi_data import read_cues
     from hoi_mask import sample_mask, tubelet_sets
-    from hoi_model.prediction import detect
+    from hoi_predict import Strip, find_boxes, rank
 
-    drawn = clip.render(segment_middles(0, clip.world.frames, model.num_frames))
+    clip = versions["original"]
+    found = find_boxes(model, clip)
+    seen = [cue.frame for cue in found.frames]
+    frames = {kind: version.open().read(seen) for kind, version in versions.items()}
+
+    def reading(kind: str) -> str:
+        best, *_ = rank(model, versions[kind], [f"{verb} {clip.noun}" for verb in verbs])
+        return f'reads as "{best.text}"'
+
+    caption = f'"{clip.text}" with predicted boxes: {reading("original")}'
+    predicted = found.boxes(seen, max_gap=0, hands=2, objects=2)
+    strips = [Strip(caption, frames["original"], boxes=predicted)]
+
+    assert clip.cues, "The generated world has cues for every clip."
     size, patch = model.spec.video.image_size, model.spec.video.patch_size
-    true_boxes = (torch.tensor(b)[None, :, None] for b in (drawn.hand_boxes, drawn.object_boxes))
-    sets = tubelet_sets(
-        *(boxes * size / clip.world.size for boxes in true_boxes), image_size=size, patch_size=patch
-    )
-    texts = [f"{verb} {clip.noun}" for verb in VERBS]
-
-    def guess(kind: str) -> str:
-        video = model.embed_videos([torch.from_numpy(getattr(drawn, kind))])
-        return texts[int((model.embed_texts(texts) @ video.T).argmax())]
-
-    found = detect(model, torch.from_numpy(drawn.original))
-    caption = f'"{clip.text}" with predicted boxes: reads as "{guess("original")}"'
-    panel = {caption: list(map(with_boxes, drawn.original, *found))}
+    true = read_cues(clip.cues).boxes(seen, max_gap=0, hands=1, objects=1)
+    hands, objects = (size * torch.from_numpy(fractions)[None] for fractions in true)
+    sets = tubelet_sets(hands, objects, image_size=size, patch_size=patch)
     for strategy in ("hand", "object"):
         mask = sample_mask(*sets, strategy=strategy, generator=torch.Generator().manual_seed(0))
-        dropped = torch.isin(torch.arange(model.spec.video.tubes), mask.masked)
-        panel[f"Training with {strategy} masking"] = [
-            without_tubes(frame, dropped) for frame in drawn.original
-        ]
+        hidden = torch.isin(torch.arange(model.spec.video.tubes), mask.masked)
+        strips.append(Strip(f"Training with {strategy} masking", frames["original"], hidden=hidden))
+
     for kind in ("hand_centric", "object_centric"):
-        panel[f'{KINDS[kind]}: reads as "{guess(kind)}"'] = list(getattr(drawn, kind))
-    return panel
+        strips.append(Strip(f"{KINDS[kind]}: {reading(kind)}", frames[kind]))
+    return strips

@@ -1,9 +1,9 @@
 """`hoi predict`: rank texts for your own video, and see what the model sees."""
 
-import logging
-from contextlib import ExitStack
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,7 +11,8 @@ from hoi_cli import models, workspace
 from hoi_cli.options import Decoder, Device, Fps, Frames, HdaDecoder, Json, Model, Texts
 from hoi_cli.output import print_json, print_table
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from hoi_predict import Explanation, Prediction
 
 
 def predict(
@@ -64,110 +65,77 @@ def predict(
     json: Json = False,
 ) -> None:
     """Rank texts for each video. Exits 1 if one cannot be read, after doing the others."""
-    from dataclasses import replace
+    import hoi_predict
+    from hoi_data import InputError, find_clips
 
-    from hoi_cli.candidates import default_texts, given_texts
-    from hoi_cli.predicting import Predictor
-    from hoi_data import InputError
-    from hoi_data.files import write_json
-    from hoi_data.progress import track
-    from hoi_data.sources import find_clips
-    from hoi_data.video import check_decoder
-    from hoi_model.prediction import require_boxes
-
-    check_decoder(decoder)
+    settings = hoi_predict.Settings(
+        frames=frames,
+        window=window,
+        stride=stride,
+        decoder=decoder,
+        device=device,
+        hda_decoder=hda_decoder,
+    )
     clips, source = find_clips(videos, fps=fps), models.source_or_newest_run(model)
-    if cues and (len(clips) > 1 or not explain):
-        raise InputError("--cues is for --explain on one video. For several, use a manifest.")
-    clips = [replace(clip, cues=cues or clip.cues) for clip in clips]
-    run = workspace.run_or_checkpoint(source)
-    given = given_texts(text, texts, noun, verb, run)
+    if cues:
+        if len(clips) > 1 or not explain:
+            raise InputError("--cues is for --explain on one video. For several, use a manifest.")
+        clips = [replace(clips[0], cues=cues)]
     if out:
         workspace.check_empty(out)
-    loaded = models.load(source, hda_decoder, device)
-    if boxes or (explain and not all(clip.cues for clip in clips)):
-        require_boxes(loaded)
-    ranked = given or default_texts(clips, run, loaded)
-    if ranked and not given:
-        log.info(f"Ranking {len(ranked.texts):,} texts from {ranked.origin}, as none are given.")
-    if not ranked and (segments or explain or not boxes):
-        raise InputError(
-            f"There is nothing to rank, as {source} knows no texts. "
-            "Give --text, --texts, or --noun to rank verbs for it."
-        )
-
-    results, skipped = [], []
-    with ExitStack() as stack:
-        if out or boxes or segments or explain:
-            out = stack.enter_context(
-                workspace.output_folder(out, workspace.PREDICTIONS, "predict")
-            )
-            workspace.check_empty(out)  # Another process may have filled it since.
-        predictor = Predictor(
-            model=loaded,
-            name=source,
-            texts=ranked.texts if ranked else [],
+    writes = out or boxes or segments or explain
+    held = workspace.output_folder(out, workspace.PREDICTIONS, "predict")
+    with held if writes else nullcontext() as folder:
+        predictions = hoi_predict.predict(
+            source,
+            clips,
+            text,
+            texts_file=texts,
             noun=noun,
+            verbs=verb,
             top=top,
-            frames=frames or loaded.num_frames,
-            window=window,
-            stride=window / 2 if stride is None else stride,
-            decoder=decoder,
-            folder=out or workspace.PREDICTIONS,
+            segments=segments,
+            boxes=boxes,
+            explain=explain,
+            out=folder,
+            settings=settings,
         )
-        for clip in track(clips, "Predicting", len(clips)):
-            try:
-                results.append(predictor.run(clip, boxes=boxes, segments=segments, explain=explain))
-            except InputError as error:
-                if len(clips) == 1:
-                    raise
-                log.warning(f"Skipped {clip.id}: {error}")
-                skipped.append({"id": clip.id, "reason": str(error)})
-        record = {
-            "format_version": 1,
-            "model": source,
-            "candidates": ranked and {"count": len(ranked.texts), "from": ranked.origin},
-            "clips": results,
-            "skipped": skipped,
-        }
-        if out and results:
-            write_json(out / "predictions.json", record)
     if json:
-        print_json(record)
+        print_json(predictions.to_dict())
     else:
-        for result in results:
-            _print_result(result)
-    if skipped:
+        for prediction in predictions.clips:
+            _print(prediction, predictions.measure.capitalize())
+    if predictions.skipped:
         raise typer.Exit(1)
 
 
-def _print_result(result: dict[str, Any]) -> None:
-    name = result["id"]
-    if why := result.get("explanation"):
-        ways = {way: tubes for way, tubes in why["tubes_dropped"].items() if way != "whole"}
-        print_table(
-            f"{name}: each score, and its change without the tubes in the {why['boxes']} boxes",
-            ["Text", "Cosine", *(f"{way.replace('_', ' ')} ({n})" for way, n in ways.items())],
-            [
-                [
-                    row["text"],
-                    f"{row['whole']:.3f}",
-                    *(f"{row[way] - row['whole']:+.3f}" for way in ways),
-                ]
-                for row in why["scores"]
-            ],
-        )
-    elif "ranking" in result and "segments" not in result:
-        rows = [(row["text"], f"{row['score']:.3f}") for row in result["ranking"]]
-        print_table(name, ["Text", "Cosine"], rows)
-    if "segments" in result:
+def _print(prediction: "Prediction", measure: str) -> None:
+    name = prediction.clip.id
+    if prediction.explanation:
+        _print_explanation(name, prediction.explanation)
+    elif prediction.ranking and not prediction.segments:
+        rows = [(match.text, f"{match.score:.3f}") for match in prediction.ranking]
+        print_table(name, ["Text", measure], rows)
+    if prediction.segments:
         print_table(
             f"{name}: segments",
-            ["Text", "From (s)", "To (s)", "Cosine"],
+            ["Text", "From (s)", "To (s)", measure],
             [
-                (row["text"], f"{row['start']:.2f}", f"{row['end']:.2f}", f"{row['score']:.3f}")
-                for row in result["segments"]
+                (part.text, f"{part.start:.2f}", f"{part.end:.2f}", f"{part.score:.3f}")
+                for part in prediction.segments
             ],
         )
-    for path in result["files"].values():
+    for path in prediction.files.values():
         print(f"Wrote {path}")
+
+
+def _print_explanation(name: str, why: "Explanation") -> None:
+    ways = {way: tubes for way, tubes in why.tubes_dropped.items() if way != "whole"}
+    print_table(
+        f"{name}: each score, and its change without the tubes in the {why.boxes} boxes",
+        ["Text", "Cosine", *(f"{way.replace('_', ' ')} ({tubes})" for way, tubes in ways.items())],
+        [
+            [text, f"{row['whole']:.3f}", *(f"{row[way] - row['whole']:+.3f}" for way in ways)]
+            for text, row in why.scores.items()
+        ],
+    )

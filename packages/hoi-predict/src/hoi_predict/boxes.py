@@ -1,0 +1,74 @@
+"""Where a model finds the hands and objects in a recording."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hoi_data import Cue, Cues, write_video
+from hoi_data.cues import Box
+from hoi_data.files import StrPath
+from hoi_data.progress import track
+from hoi_data.video import Video
+from hoi_model.prediction import detect, require_boxes
+from hoi_predict.clips import Source, one_clip
+from hoi_predict.pictures import with_boxes
+from hoi_predict.scoring import Model, Scorer
+from hoi_predict.settings import DEFAULTS, Settings
+from hoi_predict.sliding import windows
+
+FOLDER_FPS = 12
+"""The rate at which a folder of frames that has none is played."""
+
+
+def find_boxes(
+    model: Model,
+    video: Source,
+    *,
+    noun: str | None = None,
+    draw: StrPath | None = None,
+    settings: Settings = DEFAULTS,
+) -> Cues:
+    """Boxes in pixels of the upright video, for each frame of one clip that the model saw.
+
+    A model that does not score its boxes gives the object nearest to `noun`, by default the clip's.
+    `draw` names a video to write, with the boxes drawn in.
+    """
+    clip, scorer = one_clip(video, settings.fps), Scorer.of(model, settings)
+    require_boxes(scorer.ours())
+    opened = clip.open(decoder=settings.decoder)
+    spans: Sequence[tuple[float | None, float | None]] = [(None, None)]  # Untimed frames: one look.
+    if opened.fps is not None:
+        spans = windows(clip, opened, settings.window, stride=settings.window)
+    entries = {}
+    for span in track(spans, "Finding boxes"):
+        indices = opened.sample(scorer.frames, *span)
+        found = detect(scorer.ours(), opened.read(indices), noun or clip.noun or None)
+        for frame, hands, objects in zip(indices, *found, strict=True):
+            entries[frame] = Cue(
+                frame=frame, hands=_in_pixels(hands, opened), objects=_in_pixels(objects, opened)
+            )
+    cues = Cues(
+        size=opened.size, frames=tuple(entries.values()), labelled_by=f"model:{scorer.name}"
+    )
+    if draw:
+        drawn = _boxed_frames(opened, opened.span(clip.start, clip.end), cues)
+        write_video(draw, drawn, fps=opened.fps or FOLDER_FPS, crf=20)
+    return cues
+
+
+def _in_pixels(corners: Tensor, video: Video) -> tuple[Box, ...]:
+    """[K, 4] fractions of the frame to tenths of a pixel, without the boxes that have no area."""
+    width, height = video.size
+    pixels = (corners * torch.tensor([width, height, width, height])).double().round(decimals=1)
+    has_area = (pixels[:, 2:] > pixels[:, :2]).all(dim=1)
+    return tuple(map(tuple, pixels[has_area].tolist()))
+
+
+def _boxed_frames(video: Video, frames: range, cues: Cues) -> Iterator[np.ndarray]:
+    """Each frame with the boxes of the nearest entry, however far that is."""
+    for index, frame in zip(frames, video.frames(frames), strict=True):
+        cue = cues.nearest(index, max_gap=video.frame_count)
+        assert cue is not None
+        yield with_boxes(frame, cue.hands, cue.objects)

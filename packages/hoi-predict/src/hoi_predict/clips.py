@@ -1,0 +1,58 @@
+"""The clips that a caller means, and working through them past any that cannot be read."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from itertools import groupby
+from os import PathLike
+from typing import Any, TypeVar
+
+from hoi_data import Clip, InputError, find_clips
+from hoi_data.files import StrPath
+from hoi_data.progress import track
+from hoi_predict.scoring import ModelError
+
+log = logging.getLogger(__name__)
+
+Source = StrPath | Clip
+"""A clip, or the path of a video, of a folder of frames or of videos, or of a manifest."""
+T = TypeVar("T")
+
+
+def all_clips(videos: Source | Iterable[Source], fps: float | None) -> list[Clip]:
+    """One clip or more, with distinct ids, since those name their files and results."""
+    sources: Iterable[Any] = [videos] if isinstance(videos, str | PathLike | Clip) else videos
+    clips: list[Clip] = []
+    for are_clips, run in groupby(sources, lambda source: isinstance(source, Clip)):
+        alike = list(run)  # Paths go together, so that videos of one name get distinct ids.
+        clips += alike if are_clips else find_clips(alike)
+    if not clips:
+        raise InputError("There are no clips. Give videos, frames or a manifest.")
+    [(name, count)] = Counter(clip.id for clip in clips).most_common(1)
+    if count > 1:
+        raise InputError(f"{count} clips have the id {name!r}. Give each its own.")
+    return [replace(clip, fps=clip.fps or fps) for clip in clips]
+
+
+def one_clip(video: Source, fps: float | None) -> Clip:
+    first, *others = all_clips(video, fps)
+    if others:
+        raise InputError(f"This takes one clip, not {len(others) + 1}. For several, call predict.")
+    return first
+
+
+def for_each_clip(
+    clips: Sequence[Clip], description: str, work: Callable[[Clip], T]
+) -> tuple[dict[str, T], dict[str, str]]:
+    """By id: the results, and why each other clip was skipped."""
+    done, skipped = {}, {}
+    for clip in track(clips, description, len(clips)):
+        try:
+            done[clip.id] = work(clip)
+        except ModelError:
+            raise
+        except InputError as error:
+            log.warning(f"Skipped {clip.id}: {error}")
+            skipped[clip.id] = str(error)
+    return done, skipped

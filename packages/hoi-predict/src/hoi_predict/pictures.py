@@ -1,0 +1,119 @@
+"""Pictures of what a model sees: masks, boxes and scores over time."""
+
+import math
+import textwrap
+from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image, ImageDraw
+from torch import Tensor
+
+from hoi_data import InputError
+from hoi_data.colours import HAND, LEGEND, OBJECT
+from hoi_data.cues import Box
+from hoi_data.files import StrPath, atomic
+from hoi_predict.timeline import Timeline
+
+Array = Tensor | np.ndarray
+
+HIDDEN_GREY = 225
+CELL_INCHES = 1.25
+TITLE_CHARACTERS_PER_INCH = 12
+MAX_CURVES = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Strip:
+    """A clip's frames in a row, under a caption."""
+
+    caption: str
+    frames: Array
+    """uint8 [T, H, W, 3]."""
+    _: KW_ONLY
+    boxes: tuple[Array, Array] | None = None
+    """The hands and the objects, each [T, K, 4] corners as fractions, as `Cues.boxes` gives."""
+    hidden: Array | None = None
+    """bool [N]: the patches to grey out in every frame, row by row in a square grid."""
+
+
+def draw_strips(path: StrPath, title: str, columns: Sequence[Sequence[Strip]]) -> None:
+    """Write a picture of strips, in columns that stand side by side."""
+    if not (strips := [strip for column in columns for strip in column]):
+        raise InputError(f"{path}: there is nothing to draw. Give a column with a strip or more.")
+    if any(strip.boxes for strip in strips):
+        title = f"{title}; {LEGEND}"
+    rows, cells = max(map(len, columns)), max(4, *(len(strip.frames) for strip in strips))
+    width, height = CELL_INCHES * cells * len(columns) + 0.3, (CELL_INCHES + 0.3) * rows + 0.4
+    figure = Figure(figsize=(width, height), layout="constrained")
+    wrapped = textwrap.fill(title, int(TITLE_CHARACTERS_PER_INCH * width))
+    figure.suptitle(wrapped, fontsize=10, parse_math=False)
+    grid = figure.add_gridspec(rows, len(columns))
+    for across, column in enumerate(columns):
+        for down, strip in enumerate(column):
+            axes = figure.add_subplot(grid[down, across])
+            axes.imshow(_pixels(strip))
+            axes.set_title(strip.caption, fontsize=9, loc="left", parse_math=False)
+            axes.axis("off")
+    _save(figure, path)
+
+
+def draw_timeline(path: StrPath, title: str, timeline: Timeline, measure: str) -> None:
+    """The segments as a bar, above the score of each text that leads for longest."""
+    segments, scores = timeline.segments, timeline.scores
+    leads = np.bincount(scores.argmax(axis=1), minlength=len(timeline.texts))
+    shown = np.lexsort((-scores.mean(axis=0), -leads))[:MAX_CURVES]  # The mean breaks ties.
+    colours = {timeline.texts[text]: f"C{place}" for place, text in enumerate(shown)}
+    figure = Figure(figsize=(11, 4), layout="constrained")
+    bar, curves = figure.subplots(2, sharex=True, height_ratios=[1, 7])
+    bar.broken_barh(
+        [(segment.start, segment.end - segment.start) for segment in segments],
+        (0, 1),
+        facecolors=[colours.get(segment.text, "0.85") for segment in segments],
+    )
+    bar.set_title(title, loc="left", parse_math=False)
+    bar.axis("off")
+    lines = curves.plot(timeline.centres, scores[:, shown], marker=".")
+    legend = figure.legend(lines, list(colours), loc="outside right upper", frameon=False)
+    for label in legend.get_texts():
+        label.set_parse_math(False)
+    span = segments[0].start, segments[-1].end
+    curves.set(xlabel="Seconds", ylabel=measure.capitalize(), xlim=span)
+    _save(figure, path)
+
+
+def with_boxes(frame: np.ndarray, hands: Iterable[Box], objects: Iterable[Box]) -> np.ndarray:
+    """A uint8 [H, W, 3] frame with boxes, given in pixels, drawn on it."""
+    image = Image.fromarray(frame)
+    pen, thickness = ImageDraw.Draw(image), max(round(min(image.size) / 100), 1)
+    for boxes, colour in ((objects, OBJECT), (hands, HAND)):
+        for left, top, right, bottom in boxes:
+            if right > left and bottom > top:
+                pen.rectangle((left, top, right, bottom), outline=colour, width=thickness)
+    return np.asarray(image)
+
+
+def _pixels(strip: Strip) -> np.ndarray:
+    """The frames as one uint8 [H, W', 3] image, with white gaps between them."""
+    frames = np.asarray(strip.frames)
+    _, height, width, _ = frames.shape
+    if strip.boxes:
+        hands, objects = (np.asarray(part) * [width, height, width, height] for part in strip.boxes)
+        frames = np.stack(list(map(with_boxes, frames, hands, objects)))
+    if strip.hidden is not None:
+        side = math.isqrt(len(strip.hidden))
+        patch_row, patch_column = (np.arange(size) * side // size for size in (height, width))
+        hidden = np.asarray(strip.hidden).reshape(side, side)[np.ix_(patch_row, patch_column)]
+        frames = np.where(hidden[..., None], np.uint8(HIDDEN_GREY), frames)
+    gap = np.full((height, height // 32 + 1, 3), 255, np.uint8)
+    return np.hstack([part for frame in frames for part in (gap, frame)][1:])
+
+
+def _save(figure: Figure, path: StrPath) -> None:
+    path = Path(path)
+    if path.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
+        raise InputError(f"{path}: is of no known format. Name it *.png, *.svg or *.pdf.")
+    with atomic(path) as partial:
+        figure.savefig(partial, dpi=110)
