@@ -134,7 +134,7 @@ def test_streaming_agrees_with_parsing_the_whole_file(tmp_path, monkeypatch, see
     path = tmp_path / "P01_11.json"
     record = {"info": {"video_annotations": "no"}, "video_annotations": items}
     path.write_text(json.dumps(record, indent=rng.choice([None, 2])), encoding="utf-8-sig")
-    monkeypatch.setattr(visor_json, "BLOCK_CHARACTERS", rng.randrange(90, 200))
+    monkeypatch.setattr(visor_json, "HEAD_BYTES", rng.randrange(90, 200))
     assert list(visor_json.annotated_frames(path)) == items
 
 
@@ -171,3 +171,13 @@ def test_real_masks_have_the_known_pixel_counts(sample_data):
         ("cereal bag", 25_910, (1035, 494, 1317, 653)),
     ]:
         assert (masks[name].sum(), bounding_box(masks[name])) == (pixels, box)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b"", b'{"frames": []}', b'{"video_annotations": [{"name": "\xff"}]}', "{}".encode("utf-16")],
+)
+def test_another_kind_of_file_is_refused_in_one_line(tmp_path, content):
+    (path := tmp_path / "P01_11.json").write_bytes(content)
+    with pytest.raises(InputError, match=r"^.*P01_11.json: is truncated or damaged .*again\.$"):
+        list(visor_json.annotated_frames(path))

@@ -11,8 +11,8 @@ import torch
 
 from dehoi_build import Settings, build, select_clips
 from dehoi_build.clip import ClipBuilder
+from dehoi_build.request import _default_folder
 from dehoi_build.selection.cue_files import CueJob
-from hoi_cli.commands.build_dehoi import _default_folder
 from hoi_data import InputError, read_manifest
 from hoi_data.files import locked
 from hoi_data.images import write_image
@@ -82,7 +82,7 @@ def test_a_second_build_of_one_folder_is_refused(run, out):
 
 @pytest.mark.parametrize("name", ["testbed.json", "gallery.html", "world/hand_centric.csv"])
 def test_a_users_file_is_left_alone(hoi, out, name, monkeypatch):
-    monkeypatch.setattr("hoi_cli.commands.build_dehoi.WORLD_CLIPS", 1)
+    monkeypatch.setattr("dehoi_build.request.WORLD_CLIPS", 1)
     (out / name).parent.mkdir(parents=True)
     (out / name).write_text("{}")
     assert hoi("build-dehoi", "--out", out).returncode == 1

@@ -11,11 +11,11 @@ from urllib.parse import unquote
 import numpy as np
 import pytest
 
-from dehoi_build import Settings, build, select_clips
-from dehoi_build.workers import worker_share
-from hoi_cli.commands import build_dehoi
-from hoi_data import InputError, read_manifest, write_manifest
+from dehoi_build import Settings, build, build_testbed, request, select_clips
+from hoi_data import InputError, newest_testbed, read_manifest, testbeds, write_manifest
 from hoi_data.images import read_mask, write_image
+from hoi_data.ranks import this_shard
+from hoi_data.training.seen import Seen, clip_footage
 from hoi_data.video import open_video
 
 FLOW = Settings(inpainter="flow")
@@ -48,7 +48,7 @@ def pixels(path):
 
 
 def test_with_no_data_the_generated_world_is_built_and_named(hoi, tmp_path, monkeypatch):
-    monkeypatch.setattr(build_dehoi, "WORLD_CLIPS", 2)
+    monkeypatch.setattr(request, "WORLD_CLIPS", 2)
     first = hoi("build-dehoi")
     assert "generated world (synthetic) and flow" in first.stderr.splitlines()[0]
     assert "2 synthetic clips" in first.stdout
@@ -182,11 +182,12 @@ def test_array_tasks_and_ranks_cover_each_clip_once(monkeypatch, tasks, ranks):
         for rank in range(ranks):
             monkeypatch.setenv("SLURM_ARRAY_TASK_ID", str(task))
             monkeypatch.setenv("RANK", str(rank))
-            shares += range(23)[worker_share()]
+            index, count = this_shard()
+            shares += range(index, 23, count)
     assert sorted(shares) == list(range(23))
     monkeypatch.setenv("SLURM_ARRAY_TASK_ID", "99")
     with pytest.raises(InputError, match="without gaps"):
-        worker_share()
+        this_shard()
 
 
 def test_finished_work_is_not_overwritten_unasked(run, manifest, out, scene):
@@ -236,6 +237,7 @@ def test_a_clip_too_long_for_the_disk_is_refused_at_once(run, monkeypatch):
         (["--dilation", "-1"], "from 0 to 256"),
         (["--device", "cuda:99"], "no device"),
         (["--decoder", "vlc"], "Unknown decoder"),
+        (["--video-decoder", "vlc"], "Unknown decoder"),
         (["--ek100", "."], "both --ek100 and --visor"),
         (["--propainter-weights", "."], "would go unused"),
         (["--data", "absent.csv"], "absent.csv: cannot be read"),
@@ -283,3 +285,26 @@ def test_the_gallery_escapes_text_and_shows_flagged_clips_first(make_clip, scene
     panels = np.split(pixels(out / unquote(videos[1]["src"])), 4, axis=2)
     shown = [(np.mean(p[..., 0] > 180) > 0.02, np.mean(p[..., 2] > 180) > 0.02) for p in panels]
     assert [shown[0], *shown[2:]] == [(True, True), (True, False), (False, True)]
+
+
+def test_one_call_counts_or_builds(manifest, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    clips = read_manifest(manifest)
+    counted = build_testbed([clips[0], replace(clips[1], cues=None)], dry_run=True)
+    assert counted["videos"]["c0"] == {"noun": 1, "contact": 0, "dropped": 0}
+    assert [item["id"] for item in counted["dropped"]] == ["c1"]
+    with pytest.raises(InputError, match="Give `out`"):
+        build_testbed(clips, inpainter="flow")
+    assert newest_testbed() is None
+    record = build_testbed(str(manifest), inpainter="flow", limit=1, crf=None)
+    assert (record["clips"], record["settings"]["crf"]) == (1, 14)
+    assert record["gallery"].parent == record["testbed"] == newest_testbed()
+
+
+def test_a_testbed_is_known_as_the_footage_that_it_was_made_from(manifest, out):
+    first, *others = read_manifest(manifest)
+    build_testbed([first, others[0]], out, inpainter="flow")
+    assert testbeds.finished_record(out)["format_version"] == testbeds.FORMAT_VERSION
+    seen = Seen(footage=clip_footage([replace(first, id="other", text="another text")]))
+    for variant in VARIANTS:
+        assert seen.overlaps(read_manifest(testbeds.manifest(out, variant))) == ["clip", ""]

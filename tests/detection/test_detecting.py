@@ -8,7 +8,7 @@ import torch
 from hoi_data import InputError, read_manifest, write_manifest
 from hoi_data.cues import Cue, Cues, read_cues, write_cues
 from hoi_data.files import locked
-from hoi_detect import Settings, detect
+from hoi_detect import detect
 
 HAND = (0, 0, 10, 10)
 
@@ -34,11 +34,8 @@ class Squares:
         return {noun for batch in self.batches for noun in batch}
 
 
-def run(manifest, out, detector=None, *, batch_size=8, overwrite=False, **settings):
-    settings = Settings(detector=detector or Squares(), **settings)
-    return detect(
-        read_manifest(manifest), out, settings, batch_size=batch_size, overwrite=overwrite
-    )
+def run(manifest, out, detector=None, **options):
+    return detect(manifest, out, detector=detector or Squares(), **options)
 
 
 def frames_of(out, name="a"):
@@ -64,14 +61,14 @@ def test_each_sampled_frame_gets_its_own_boxes(manifest, tmp_path, batch_size):
                 for t in given.open().sample(4)
             ),
         )
-    page = (tmp_path / "out/gallery.html").read_text()
+    page = summary["gallery"].read_text()
     assert summary["doubtful"] == ["b"]
     assert page.index("take &lt;b&gt;") < page.index("take &lt;a&gt;")
 
 
 def test_batches_cut_across_clips(manifest, tmp_path):
     a, _, c = read_manifest(manifest)
-    detect([a, c], tmp_path / "out", Settings(detector=(detector := Squares()), frames=2))
+    detect([a, c], tmp_path / "out", detector=(detector := Squares()), frames=2)
     assert detector.batches == [["a", "a", "take <c>", "take <c>"]]
 
 
@@ -144,7 +141,7 @@ def test_other_work_is_left_alone(manifest, tmp_path):
 
 def test_an_id_stays_inside_the_folder(manifest, tmp_path):
     clip = replace(read_manifest(manifest)[0], id="../../x")
-    detect([clip], tmp_path / "out", Settings(detector=Squares()))
+    detect([clip], tmp_path / "out", detector=Squares())
     assert read_manifest(tmp_path / "out/clips.csv")[0].cues.parent == tmp_path / "out/cues"
 
 

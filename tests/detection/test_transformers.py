@@ -9,7 +9,7 @@ from torchvision.ops import box_convert
 
 from hoi_data import InputError, read_manifest
 from hoi_data.cues import read_cues
-from hoi_detect import Settings, detect
+from hoi_detect import detect
 from hoi_detect.grounding import LOGIT_OFFSET
 from hoi_detect.prompted import load_proposer
 from hoi_detect.prompts import concepts
@@ -103,12 +103,16 @@ def test_grounding_dino_scores_each_phrase_of_the_caption(saved):
 
 @pytest.mark.parametrize("family", ["OwlViT", "Owlv2", "dino"])
 def test_each_family_writes_cues(saved, family, manifest, tmp_path):
-    settings = Settings(detector=saved[family][0], frames=2)
-    assert detect(read_manifest(manifest), tmp_path / "out", settings)["detected"] == 3
+    assert (
+        detect(read_manifest(manifest), tmp_path / "out", detector=saved[family][0], frames=2)[
+            "detected"
+        ]
+        == 3
+    )
     assert len(read_cues(tmp_path / "out/cues/c.json").frames) == 2
 
 
 def test_what_is_no_detector_is_refused(manifest, tmp_path):
     tf.BertConfig().save_pretrained(tmp_path / "bert")
     with pytest.raises(InputError, match="cannot be loaded as a detector"):
-        detect(read_manifest(manifest), tmp_path / "out", Settings(detector=str(tmp_path / "bert")))
+        detect(read_manifest(manifest), tmp_path / "out", detector=str(tmp_path / "bert"))

@@ -6,7 +6,9 @@ from typing import Annotated
 import typer
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-Decoder = Annotated[str, typer.Option(help="The video decoder: pyav or decord.")]
+Decoder = Annotated[
+    str, typer.Option("--video-decoder", "--decoder", help="What decodes video: pyav or decord.")
+]
 Device = Annotated[str, typer.Option(help="cpu, cuda, or auto for CUDA where there is one.")]
 Overrides = Annotated[
     list[str] | None,
@@ -36,9 +38,3 @@ Fps = Annotated[float | None, typer.Option(min=0.001, help="The rate of folders 
 Workers = Annotated[
     int | None, typer.Option(min=1, help="Processes to use.", show_default="one for each core")
 ]
-
-
-def worker_count(workers: int | None) -> int:
-    from hoi_data.devices import available_cores
-
-    return workers or available_cores()

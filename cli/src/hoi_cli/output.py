@@ -1,13 +1,15 @@
 """Printing results. They go to stdout; logs and progress bars go to stderr."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+
+REASONS_SHOWN = 5
 
 
 def print_json(result: Any) -> None:
@@ -23,3 +25,11 @@ def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[obje
         table.add_row(*(Text(str(cell)) for cell in row))
     print(title)
     Console().print(table)
+
+
+def print_reasons(label: str, clips: Sequence[Mapping[str, str]]) -> None:
+    """The `id` and the `reason` of the first few clips that were left out."""
+    for clip in clips[:REASONS_SHOWN]:
+        print(f"  {label} {clip['id']}: {clip['reason']}")
+    if len(clips) > REASONS_SHOWN:
+        print(f"  and {len(clips) - REASONS_SHOWN} more")

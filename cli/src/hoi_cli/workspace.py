@@ -8,7 +8,6 @@ from itertools import count
 from pathlib import Path
 
 RUNS = Path("runs")
-TESTBEDS = Path("testbeds")
 RESULTS = Path("results")
 PROFILES = Path("profiles")
 PREDICTIONS = Path("predictions")
@@ -27,7 +26,7 @@ def output_folder(out: Path | None, parent: Path, label: str) -> Iterator[Path]:
 
     A folder that was made for this is removed again if nothing is written to it.
     """
-    from hoi_data.files import locked
+    from hoi_data import locked
 
     made = [path for path in (out, *out.parents) if not path.exists()] if out else []
     folder = out or _make_new_folder(parent, label)
@@ -49,11 +48,9 @@ def _make_new_folder(parent: Path, label: str) -> Path:
 
 
 def check_empty(folder: Path) -> None:
-    from hoi_data import InputError
-    from hoi_data.files import is_empty
+    import hoi_data
 
-    if not is_empty(folder):
-        raise InputError(f"{folder}: is not empty. Choose another folder.")
+    hoi_data.check_empty(folder)
 
 
 def newest(parent: Path, marker: str) -> Path | None:
@@ -82,4 +79,6 @@ def run_or_checkpoint(source: str) -> Path | None:
 
 
 def newest_testbed() -> Path | None:
-    return newest(TESTBEDS, "original.csv")
+    import hoi_data
+
+    return hoi_data.newest_testbed()

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from hoi_cli.options import Decoder, Json, Workers, worker_count
+from hoi_cli.options import Decoder, Json, Workers
 from hoi_cli.output import print_json, print_table
 
 PROBLEMS_SHOWN = 50
@@ -19,16 +19,13 @@ def check(
         typer.Option("--decode-all", help="Decode every clip, not each video's first and last."),
     ] = False,
     workers: Workers = None,
-    decoder: Decoder = "pyav",
+    video_decoder: Decoder = "pyav",
     json: Json = False,
 ) -> None:
     """Report unreadable videos, bad times, bad boxes and box coverage. Exits 1 on a problem."""
-    from hoi_data import training
+    from hoi_data import check_data
 
-    clips = training.open_training_set(data)
-    report = training.check(
-        clips, decoder=decoder, decode_all=decode_all, workers=worker_count(workers)
-    )
+    report = check_data(data, decode_all=decode_all, workers=workers, video_decoder=video_decoder)
     counts, problems = report.counts, list(report.problems.values())
     if json:
         listed = [asdict(problem) for problem in problems]

@@ -7,8 +7,6 @@ import typer
 
 from hoi_cli import options, output
 
-SKIPS_SHOWN = 5
-
 
 def detect(
     data: Annotated[Path, typer.Argument(help="A manifest, a video or a folder of videos.")],
@@ -42,40 +40,42 @@ def detect(
     batch_size: Annotated[int, typer.Option(min=1, help="Frames in one batch.")] = 8,
     fps: options.Fps = None,
     device: options.Device = "auto",
-    decoder: options.Decoder = "pyav",
+    video_decoder: options.Decoder = "pyav",
     as_json: options.Json = False,
 ) -> None:
     """Find the hands and the object acted on, and write cue files. Run it again to resume."""
     import hoi_detect
-    from hoi_data.sources import find_clips
 
     drawn = "replace" if replace else "compare" if compare else "keep"
     summary = hoi_detect.detect(
-        find_clips([data], fps=fps),
+        data,
         out,
-        hoi_detect.Settings(
-            detector=detector, frames=frames, every=every, patches=patches, drawn=drawn
-        ),
+        detector=detector,
+        frames=frames,
+        every=every,
+        patches=patches,
+        drawn=drawn,
+        fps=fps,
         batch_size=batch_size,
         device=device,
-        decoder=decoder,
+        video_decoder=video_decoder,
         overwrite=overwrite,
     )
     if as_json:
-        output.print_json({"manifest": out / "clips.csv", **summary})
+        output.print_json(summary)
     elif summary["complete"]:
-        _print_summary(summary, out, drawn)
+        _print_summary(summary, drawn)
     else:
         print(f"This worker's share of {out} is done. The last one to end writes the manifest.")
 
 
-def _print_summary(summary: dict[str, Any], out: Path, drawn: str) -> None:
+def _print_summary(summary: dict[str, Any], drawn: str) -> None:
     print(
-        f"{out / 'clips.csv'}: {summary['detected']} of {summary['clips']} clips model-labelled by "
+        f"{summary['manifest']}: {summary['detected']} of {summary['clips']} clips model-labelled by "
         f"{summary['detector']}, {len(summary['doubtful'])} doubtful, "
         f"{len(summary['skipped'])} skipped."
     )
-    _print_skips("skipped", summary["skipped"])
+    output.print_reasons("skipped", summary["skipped"])
     if summary["kept"]:
         advice = " --compare scores the detector against them, and --replace uses its own."
         print(f"{summary['kept']} keep the cues they came with.{advice * (drawn == 'keep')}")
@@ -91,14 +91,7 @@ def _print_summary(summary: dict[str, Any], out: Path, drawn: str) -> None:
                 if agreement[name] is not None
             ],
         )
-        _print_skips("not compared", agreement["skipped"])
+        output.print_reasons("not compared", agreement["skipped"])
     elif drawn == "compare":
         print("No clip came with cues, so there is nothing to compare.")
-    print(f"Look through them in {out / 'gallery.html'}")
-
-
-def _print_skips(label: str, skipped: list[dict[str, str]]) -> None:
-    for item in skipped[:SKIPS_SHOWN]:
-        print(f"  {label} {item['id']}: {item['reason']}")
-    if len(skipped) > SKIPS_SHOWN:
-        print(f"  and {len(skipped) - SKIPS_SHOWN} more, which --json lists")
+    print(f"Look through them in {summary['gallery']}")

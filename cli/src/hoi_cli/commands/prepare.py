@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hoi_cli.options import Decoder, Json, Workers, worker_count
+from hoi_cli.options import Decoder, Json, Workers
 from hoi_cli.output import print_json
 
 SKIPS_SHOWN = 5
@@ -27,24 +27,26 @@ def prepare(
         bool, typer.Option("--lossless", help="Store PNG, not JPEG at quality 95.")
     ] = False,
     workers: Workers = None,
-    decoder: Decoder = "pyav",
+    video_decoder: Decoder = "pyav",
     json: Json = False,
 ) -> None:
     """Pack the frames, boxes and labels that training samples into a few large files."""
-    from hoi_data import training
+    from hoi_data import prepare_data
 
-    sampling = training.Sampling(
+    done = prepare_data(
+        data,
+        out,
         frames=frames,
         size=size,
         resize=resize,
-        objects=max_objects,
+        max_objects=max_objects,
         max_cue_gap=max_cue_gap,
-        decoder=decoder,
+        verb_taxonomy=verb_taxonomy,
+        noun_taxonomy=noun_taxonomy,
+        lossless=lossless,
+        workers=workers,
+        video_decoder=video_decoder,
     )
-    clips = training.open_training_set(
-        data, verb_taxonomy=verb_taxonomy, noun_taxonomy=noun_taxonomy
-    )
-    done = training.prepare(clips, out, sampling, lossless=lossless, workers=worker_count(workers))
     if json:
         print_json({"out": out, **done._asdict()})
         return

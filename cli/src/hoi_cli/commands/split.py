@@ -32,27 +32,21 @@ def split(
     as_json: options.Json = False,
 ) -> None:
     """Divide clips by person, recording or any column, with labels as balanced as that allows."""
-    from hoi_data import InputError, read_manifest
-    from hoi_data.splitting import fold_clips, split_clips, write_splits
+    from hoi_data import split_data
 
-    shares = {name: share for name, share in (("val", val), ("test", test)) if share is not None}
-    if shares and folds is not None:
-        raise InputError("Give either --folds, or --val and --test.")
-    clips = read_manifest(manifest)
-    if folds is None:
-        splits = [split_clips(clips, by, seed=seed, **shares)]
-    else:
-        splits = fold_clips(clips, by, folds=folds, seed=seed)
-    folders = write_splits(out, splits, overwrite=overwrite)
-    results = [{"folder": f, "parts": s.describe()} for f, s in zip(folders, splits, strict=True)]
+    splits = split_data(
+        manifest, out, by=by, val=val, test=test, folds=folds, seed=seed, overwrite=overwrite
+    )
     if as_json:
+        results = [{"folder": each.folder, "parts": each.describe()} for each in splits]
         output.print_json({"by": splits[0].by, "seed": seed, "splits": results})
         return
-    for folder, each in zip(folders, splits, strict=True):
-        _print_parts(folder, each.describe(), each.by, len(clips))
+    for each in splits:
+        _print_parts(str(each.folder), each.describe(), each.by)
 
 
-def _print_parts(folder: Path, parts: dict[str, dict[str, Any]], by: str, total: int) -> None:
+def _print_parts(folder: str, parts: dict[str, dict[str, Any]], by: str) -> None:
+    total = sum(part["clips"] for part in parts.values())
     output.print_table(
         f"{folder}: {total:,} clips, with each {by} in one part",
         ["File", "Clips", "Share", f"Values of {by}", "Labels"],

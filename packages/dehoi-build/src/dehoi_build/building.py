@@ -18,11 +18,11 @@ from dehoi_build.selection import Selection
 from dehoi_build.settings import SAM2_SIZE, Settings
 from dehoi_build.testbed import Testbed
 from dehoi_build.tracking import Tracker
-from dehoi_build.workers import worker_share
 from hoi_data import InputError
 from hoi_data.devices import choose_device
 from hoi_data.files import StrPath, locked
 from hoi_data.progress import track
+from hoi_data.ranks import this_shard
 from hoi_data.video import check_decoder
 
 log = logging.getLogger(__name__)
@@ -46,18 +46,19 @@ def build(
     Under `torchrun` or in a Slurm array each process builds its share, and `complete` is false
     for those that end before the last. A clip that fails is listed in `dropped`, and tried again
     by the next call. `propainter_weights` is a folder with the three released files. `overwrite`
-    allows rebuilding finished clips whose input has changed.
+    allows rebuilding finished clips whose input has changed. `decoder` is the video decoder.
 
     With `limit`, building ends when the testbed has that many clips: the first that can be built.
     It can then be scored, and a later call with a higher limit or none adds to it.
     """
     check_decoder(decoder)
-    hardware, share = choose_device(device), worker_share()
+    hardware, (worker, workers) = choose_device(device), this_shard()
+    share = slice(worker, None, workers)
     if limit is not None and limit < 1:
         raise InputError(f"limit is {limit}. Give a number of clips from 1.")
     if not selection.jobs:
         raise _nothing_built([reason for _, reason in selection.dropped])
-    with locked(Path(out), shard=(share.start, share.step)):
+    with locked(Path(out), shard=(worker, workers)):
         testbed = Testbed(Path(out), selection, settings, limit)
         testbed.check(overwrite=overwrite)
         jobs, settings = selection.jobs[share], testbed.settings
@@ -72,7 +73,7 @@ def build(
                 settings=settings,
                 tracker=Tracker(settings.sam2, hardware, settings.sam2_size or SAM2_SIZE),
                 inpainter=_inpainter(settings.inpainter, propainter_weights, hardware),
-                decoder=decoder,
+                video_decoder=decoder,
             )
             testbed.start()
             _build_some(due, count, builder, testbed)

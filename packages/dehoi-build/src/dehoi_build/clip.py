@@ -38,11 +38,11 @@ class ClipBuilder:
     settings: Settings
     tracker: Tracker
     inpainter: Inpainter
-    decoder: str
+    video_decoder: str
 
     def build(self, job: Job, files: ClipFiles) -> dict[str, Any]:
         """Write the clip's videos, masks, cue file and preview, and return facts for its record."""
-        video = _open(job.clip, self.decoder)
+        video = _open(job.clip, self.video_decoder)
         span, targets = job.prompts(video)
         for kind in KINDS:
             if not any(t.masks or t.boxes for t in targets if t.kind == kind):
@@ -93,10 +93,10 @@ def wanted_frames(count: int, eval_frames: int | None) -> Sequence[int]:
     return [*segment_middles(0, count, eval_frames), count - 1]
 
 
-def _open(clip: Clip, decoder: str) -> Video:
+def _open(clip: Clip, video_decoder: str) -> Video:
     if clip.video.suffix == ".tar":
         raise InputError(f"{clip.video}: is an archive. Unpack it into {clip.video.stem}/ there.")
-    return clip.open(decoder=decoder)
+    return clip.open(decoder=video_decoder)
 
 
 def scaled_size(size: tuple[int, int], short_side: int | None) -> tuple[int, int]:

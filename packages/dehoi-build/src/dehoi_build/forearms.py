@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from dehoi_build import masks
+from hoi_data.box_units import corner_scale
 from hoi_data.cues import Box
 
 Point = tuple[float, float]
@@ -100,7 +101,7 @@ def _arm_boxes(
     tried: list[np.ndarray] = []
     for mask, _ in rough:
         for exit_box in _exits(mask, hand)[:2] or _heading(mask, hand):
-            edge = np.clip(exit_box / (hand.shape[::-1] * 2), 0, 1)
+            edge = np.clip(exit_box / corner_scale(hand.shape[::-1]), 0, 1)
             wider = np.r_[np.minimum(box[:2], edge[:2]), np.maximum(box[2:], edge[2:])]
             if all(np.abs(wider - other).max() > 0.06 for other in tried):
                 tried.append(wider)
@@ -141,7 +142,7 @@ def _joined(mask: np.ndarray, seed: np.ndarray) -> np.ndarray:
 
 
 def _inside(box: Box, shape: tuple[int, ...]) -> np.ndarray:
-    left, top, right, bottom = np.multiply(box, shape[::-1] * 2).round().astype(int)
+    left, top, right, bottom = (box * corner_scale(shape[::-1])).round().astype(int)
     mask = np.zeros(shape, bool)
     mask[top:bottom, left:right] = True
     return mask

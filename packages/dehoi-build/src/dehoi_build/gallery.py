@@ -9,8 +9,8 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from dehoi_build import layout
-from dehoi_build.preview import HAND_COLOUR, OBJECT_COLOUR
-from hoi_data import Clip
+from hoi_data import Clip, testbeds
+from hoi_data.colours import COLOURS
 from hoi_data.files import write_text
 
 MOST_FREQUENT = 50
@@ -25,7 +25,7 @@ def write_gallery(
     labels = {"Verbs": [c.verb for c, _ in built], "Nouns": [c.noun for c, _ in built]}
     page = template.render(
         summary=summary,
-        colours={"hand": HAND_COLOUR, "object": OBJECT_COLOUR},
+        colours=COLOURS,
         histograms={
             title: Counter(filter(None, values)).most_common(MOST_FREQUENT)
             for title, values in labels.items()
@@ -35,4 +35,4 @@ def write_gallery(
             for clip, record in sorted(built, key=lambda pair: not pair[1]["flags"])
         ],
     )
-    write_text(root / layout.GALLERY, page)
+    write_text(root / testbeds.GALLERY, page)

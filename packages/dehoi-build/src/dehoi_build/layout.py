@@ -1,13 +1,11 @@
-"""Where a testbed keeps its files."""
+"""Where a testbed keeps the files of each clip."""
 
 import shutil
 from pathlib import Path
 
+from hoi_data import testbeds
 from hoi_data.files import safe_name
 
-RECORD = "testbed.json"
-GALLERY = "gallery.html"
-VERBS = "verbs.csv"
 CLIP_RECORDS = "records"
 FOLDERS = ("videos", "masks", "cues", CLIP_RECORDS)
 
@@ -17,15 +15,15 @@ class ClipFiles:
 
     def __init__(self, root: Path, clip_id: str) -> None:
         name = safe_name(clip_id)
-        self.root = root
+        self.root, self._name = root, name
         self.record = root / CLIP_RECORDS / f"{name}.json"
         """Written last: a clip without it is unfinished."""
         self.cues = root / "cues" / f"{name}.json"
-        self._videos, self._masks = root / "videos" / name, root / "masks" / name
+        self._videos, self._masks = self.video(testbeds.ORIGINAL).parent, root / "masks" / name
         self.preview, self.poster = self._videos / "preview.mp4", self._videos / "preview.jpg"
 
     def video(self, variant: str) -> Path:
-        return self._videos / f"{variant}.mp4"
+        return testbeds.video(self.root, self._name, variant)
 
     def mask(self, kind: str, frame: int) -> Path:
         return self._masks / kind / f"{frame:06d}.png"

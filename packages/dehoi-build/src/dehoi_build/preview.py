@@ -6,13 +6,12 @@ import cv2
 import numpy as np
 
 from dehoi_build.layout import ClipFiles
-from hoi_data import write_video
+from hoi_data import colours, write_video
 from hoi_data.images import write_image
+from hoi_data.testbeds import VARIANTS
 from hoi_data.video import open_video
 
 PANEL_HEIGHT = 180
-HAND_COLOUR = (0, 158, 255)
-OBJECT_COLOUR = (255, 176, 0)
 
 
 def write_preview(
@@ -27,13 +26,13 @@ def write_preview(
 def _strips(
     files: ClipFiles, cues: Iterable[tuple[np.ndarray, np.ndarray]]
 ) -> Iterator[np.ndarray]:
-    videos = [open_video(files.video(v)) for v in ("original", "hand_centric", "object_centric")]
+    videos = [open_video(files.video(v)) for v in VARIANTS]
     streams = [video.frames(range(video.frame_count)) for video in videos]
     width, height = videos[0].size
     size = (int(np.clip(2 * round(PANEL_HEIGHT * width / height / 2), 2, 1024)), PANEL_HEIGHT)
     for (hand, thing), original, *variants in zip(cues, *streams, strict=True):
         tinted = original.copy()
-        for mask, colour in ((thing, OBJECT_COLOUR), (hand, HAND_COLOUR)):
+        for mask, colour in ((thing, colours.OBJECT), (hand, colours.HAND)):
             tinted[mask] = 0.4 * original[mask] + 0.6 * np.array(colour)
         panels = (original, tinted, *variants)
         yield np.hstack([cv2.resize(p, size, interpolation=cv2.INTER_AREA) for p in panels])

@@ -5,16 +5,9 @@ from typing import Any
 
 from dehoi_build import layout
 from dehoi_build.settings import WHERE_UNRECORDED
-from hoi_data.files import check_format_version, read_json
+from hoi_data.testbeds import RECORD, read_record
 
-FORMAT_VERSION = 1
 Record = dict[str, Any]
-
-
-def read_record(path: Path) -> Record:
-    record: Record = read_json(path)
-    check_format_version(record, FORMAT_VERSION, path)
-    return record
 
 
 def is_built(path: Path) -> bool:
@@ -28,7 +21,7 @@ def finished_records(root: Path) -> set[Path]:
 
 def stored_settings(root: Path) -> Record:
     """How the clips in `root` were built. Empty until one is finished."""
-    path = root / layout.RECORD
+    path = root / RECORD
     if not (path.exists() and finished_records(root)):
         return {}
     return {**WHERE_UNRECORDED, **read_record(path).get("settings", {})}

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from dehoi_build.spool import Spool
+from hoi_data.box_units import corner_scale
 from hoi_data.cues import Box
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ class Session:
 
     def prompt_box(self, t: int, box: Box) -> np.ndarray:
         """The bool [H, W] mask of what is in `box`, whose corners are fractions of the frame."""
-        corners = np.multiply(box, self._size[::-1] * 2).tolist()
+        corners = (box * corner_scale(self._size[::-1])).tolist()
         return self._prompt(t, input_boxes=[[corners]])
 
     def track(self, t: int, prompts: Sequence[int], *, reverse: bool) -> np.ndarray:

@@ -6,13 +6,9 @@ from typing import Any
 
 from hoi_data import InputError
 from hoi_data.limits import MAX_FRAME_SIDE, MAX_FRAMES_PER_READ
+from hoi_data.testbeds import CONTROLS, VARIANTS
 
 INPAINTERS = ("propainter", "flow")
-CONTROLS = {
-    "background": ("background_inpainted",),
-    "blurred": ("hand_centric_blurred", "object_centric_blurred"),
-    "warped": ("hand_centric_warped", "object_centric_warped"),
-}
 RANGES = {
     "dilation": (0, 256),
     "short_side": (16, MAX_FRAME_SIDE),
@@ -76,4 +72,4 @@ class Settings:
     def variants(self) -> tuple[str, ...]:
         """The names of the testbed's manifests."""
         controls = (variant for control in self.controls for variant in CONTROLS[control])
-        return ("original", "hand_centric", "object_centric", *controls)
+        return (*VARIANTS, *controls)

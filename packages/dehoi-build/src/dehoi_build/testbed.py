@@ -10,20 +10,15 @@ from dehoi_build import layout
 from dehoi_build.gallery import write_gallery
 from dehoi_build.layout import ClipFiles
 from dehoi_build.prompts import Job
-from dehoi_build.records import (
-    FORMAT_VERSION,
-    Record,
-    finished_records,
-    is_built,
-    read_record,
-    stored_settings,
-)
+from dehoi_build.records import Record, finished_records, is_built, stored_settings
 from dehoi_build.selection import Selection
 from dehoi_build.settings import Settings
-from dehoi_build.workers import worker_share
-from hoi_data import Clip, InputError, write_manifest
+from hoi_data import Clip, InputError, testbeds, write_manifest
 from hoi_data.files import write_json
+from hoi_data.footage import Source, sources
+from hoi_data.ranks import this_shard
 from hoi_data.tables import write_table
+from hoi_data.testbeds import FORMAT_VERSION, read_record
 
 
 class Testbed:
@@ -42,9 +37,11 @@ class Testbed:
 
     def check(self, *, overwrite: bool) -> None:
         """Refuse a folder that holds other work, before anything is written to it."""
-        path = self.root / layout.RECORD
-        manifests = (f"{variant}.csv" for variant in self.settings.variants)
-        ours = (*manifests, *layout.FOLDERS, layout.GALLERY, layout.VERBS)
+        path = self.root / testbeds.RECORD
+        manifests = (
+            testbeds.manifest(self.root, variant).name for variant in self.settings.variants
+        )
+        ours = (*manifests, *layout.FOLDERS, testbeds.GALLERY, testbeds.VERBS)
         # In this order, because another worker may be starting the testbed right now.
         taken = [name for name in ours if (self.root / name).exists()]
         if not path.exists():
@@ -93,7 +90,7 @@ class Testbed:
         return min(len(range(limit)[share]) - sum(built[share]), limit - sum(built))
 
     def start(self) -> None:
-        write_json(self.root / layout.RECORD, self._summary(self._records(), complete=False))
+        write_json(self.root / testbeds.RECORD, self._summary(self._records(), complete=False))
 
     def clear_clip(self, job: Job) -> ClipFiles:
         """Make way for a new attempt. A record of failure stays, as others may be reading it."""
@@ -124,7 +121,7 @@ class Testbed:
 
     def _all_ended(self, records: dict[str, Record]) -> bool:
         """Whether every worker has tried all its clips, or built its part of the limit."""
-        workers = worker_share().step
+        _, workers = this_shard()
         shares = (slice(index, None, workers) for index in range(workers))
         return all(
             all(job.clip.id in records for job in self.selection.jobs[share])
@@ -173,14 +170,17 @@ class Testbed:
         write_gallery(self.root, summary, [(job.clip, records[job.clip.id]) for job in built])
         if self.selection.verbs:
             verbs = ({"id": index, "key": key} for index, key in enumerate(self.selection.verbs))
-            write_table(self.root / layout.VERBS, verbs)
+            write_table(self.root / testbeds.VERBS, verbs)
+        footage = list(zip(built, sources([job.clip for job in built]), strict=True))
         # `original.csv` comes last, since it is what marks a folder as ready to evaluate.
         for variant in reversed(self.settings.variants if built else ()):
-            clips = [self._listed(job, records[job.clip.id], variant) for job in built]
-            write_manifest(self.root / f"{variant}.csv", clips)
-        write_json(self.root / layout.RECORD, summary)
+            clips = [
+                self._listed(job, records[job.clip.id], source, variant) for job, source in footage
+            ]
+            write_manifest(testbeds.manifest(self.root, variant), clips)
+        write_json(self.root / testbeds.RECORD, summary)
 
-    def _listed(self, job: Job, record: Record, variant: str) -> Clip:
+    def _listed(self, job: Job, record: Record, source: Source, variant: str) -> Clip:
         clip, files = job.clip, self.files(job)
         maker = {"cues_labelled_by": record["labelled_by"]} if record.get("labelled_by") else {}
         return replace(
@@ -190,6 +190,6 @@ class Testbed:
             start=None,
             end=None,
             fps=None,
-            cues=files.cues if variant == "original" else None,
-            extra={**clip.extra, **maker},
+            cues=files.cues if variant == testbeds.ORIGINAL else None,
+            extra={**clip.extra, **maker, **source.columns()},
         )

@@ -4,15 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from hoi_data.clips import Clip
+from hoi_data.cue_arrays import write_boxes
 from hoi_data.cues import Cue, Cues, read_cues, write_cues
 from hoi_data.errors import InputError
 from hoi_data.manifest import read_manifest, write_manifest
+from hoi_data.scratch import check_empty, locked
 from hoi_data.sources import find_clips
+from hoi_data.splitting import split_data
+from hoi_data.testbeds import newest_testbed
 from hoi_data.video import read_frames, write_video
 from hoi_data.world import World, write_world
 
 if TYPE_CHECKING:
-    from hoi_data.training import Sample, Sampling, TrainingSet
+    from hoi_data.training import Sample, Sampling, TrainingSet, check_data, prepare_data
 
 __all__ = [
     "Clip",
@@ -23,10 +27,17 @@ __all__ = [
     "Sampling",
     "TrainingSet",
     "World",
+    "check_data",
+    "check_empty",
     "find_clips",
+    "locked",
+    "newest_testbed",
+    "prepare_data",
     "read_cues",
     "read_frames",
     "read_manifest",
+    "split_data",
+    "write_boxes",
     "write_cues",
     "write_manifest",
     "write_video",

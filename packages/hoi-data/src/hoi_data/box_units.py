@@ -1,4 +1,4 @@
-"""Noticing boxes that are not in the pixels that their cue file states."""
+"""The units of boxes: pixels, fractions of the frame, and noticing one taken for the other."""
 
 import logging
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ def check_units(rows: np.ndarray, size: Sequence[float], path: Path, kind: str) 
     if not len(rows):
         return
     boxes = rows[:, 1:]
-    shares, reach = boxes / np.tile(size, 2), np.abs(boxes).max(1)
+    shares, reach = boxes / corner_scale(size), np.abs(boxes).max(1)
 
     def refuse(wrong: np.ndarray, fault: str) -> None:
         if wrong.any():
@@ -44,3 +44,9 @@ def check_units(rows: np.ndarray, size: Sequence[float], path: Path, kind: str) 
             f"{path}: all {kind} lie within 100 pixels of the corner. "
             "If they are in percent, set size to [100, 100]."
         )
+
+
+def corner_scale(size: Sequence[float]) -> np.ndarray:
+    """[4] pixels to the whole frame, for a box's left, top, right and bottom."""
+    width, height = size
+    return np.array([width, height, width, height])

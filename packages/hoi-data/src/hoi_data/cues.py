@@ -12,7 +12,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from hoi_data.box_units import check_units
+from hoi_data.box_units import check_units, corner_scale
 from hoi_data.errors import InputError
 from hoi_data.files import StrPath, read_json, relative_path, write_json
 from hoi_data.images import read_mask
@@ -78,7 +78,7 @@ class Cues:
             mask = read_mask(mask_path)
             boxes, size = [bounding_box(mask)], mask.shape[::-1]
         for slot, box in zip(slots, boxes, strict=False):
-            slot[:] = np.clip(np.divide(box, size * 2), 0, 1)
+            slot[:] = np.clip(box / corner_scale(size), 0, 1)
 
 
 def bounding_box(mask: np.ndarray) -> Box:
@@ -99,13 +99,14 @@ def read_cues(path: StrPath) -> Cues:
 def _remembered(path: Path, _version: object) -> Cues | str:
     """A fault is remembered too, since finding it costs as much."""
     try:
-        return _parse(path)
+        return parse_cues(read_json(path), path)
     except InputError as error:
         return str(error)
 
 
-def _parse(path: Path) -> Cues:
-    record = _fields(read_json(path), str(path))
+def parse_cues(content: Any, path: Path) -> Cues:
+    """Check what the cue file `path` holds, or is about to."""
+    record = _fields(content, str(path))
     size, entries = record.get("size"), record.get("frames")
     if not (_are_numbers(size, 2) and min(record["size"]) > 0):
         raise InputError(f"{path}: size is {size!r:.60}. Write [width, height] in pixels.")

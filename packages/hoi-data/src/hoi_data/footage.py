@@ -30,6 +30,10 @@ class Source(NamedTuple):
     end: float
     name: str
 
+    def columns(self) -> dict[str, str]:
+        """What a re-encoded copy should have in its `extra`, to be known as the same footage."""
+        return {SOURCE_COLUMN: "{}:{:.3f}:{:.3f}:{}".format(*self)} if self.digest else {}
+
 
 def sources(clips: Sequence[Clip]) -> list[Source]:
     """Each clip's source: the one that its `source_columns` state, or else its own video."""
@@ -47,9 +51,8 @@ def sources(clips: Sequence[Clip]) -> list[Source]:
 
 
 def source_columns(clip: Clip) -> dict[str, str]:
-    """What a re-encoded copy of `clip` should have in `extra`, to be known as the same footage."""
-    [source] = sources([clip])
-    return {SOURCE_COLUMN: "{}:{:.3f}:{:.3f}:{}".format(*source)} if source.digest else {}
+    """The `Source.columns` of one clip."""
+    return sources([clip])[0].columns()
 
 
 def key(*parts: object) -> int:

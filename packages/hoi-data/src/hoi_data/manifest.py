@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -158,3 +159,8 @@ def _record(clip: Clip, folder: Path) -> dict[str, Any]:
     record = {key: value for key, value in record.items() if value not in (None, "")}
     # An empty start keeps an extra such as start_time from being read in its place.
     return record | {edge[0]: record.get(edge[0]) for edge in map(meaning, record) if edge}
+
+
+def listed_clips(data: StrPath | Iterable[Clip]) -> list[Clip]:
+    """The clips of a manifest, or those given."""
+    return read_manifest(data) if isinstance(data, str | PathLike) else list(data)

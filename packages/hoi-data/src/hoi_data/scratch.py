@@ -113,6 +113,12 @@ def is_empty(folder: Path) -> bool:
     return all(entry.name.startswith((PARTIAL, SHARD_LOCK)) for entry in folder.iterdir())
 
 
+def check_empty(folder: Path) -> None:
+    """Raise `InputError` if writing to `folder` could overwrite earlier work."""
+    if not is_empty(folder):
+        raise InputError(f"{folder}: is not empty. Choose another folder.")
+
+
 @contextmanager
 def scratch_folder(parent: Path) -> Iterator[Path]:
     """A hidden folder in `parent`. It goes after the block or, after a kill, at a later one."""

@@ -2,8 +2,8 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,11 @@ from hoi_data.balancing import balance
 from hoi_data.clips import Clip
 from hoi_data.errors import InputError
 from hoi_data.files import StrPath
-from hoi_data.manifest import COLUMNS, write_manifest
+from hoi_data.manifest import COLUMNS, listed_clips, write_manifest
 from hoi_data.tables import column_name
 
 PARTS = ("train", "val", "test")
+DEFAULT_SHARE = 0.15
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Split:
     train: list[Clip]
     val: list[Clip]
     test: list[Clip]
+    folder: Path | None = None
+    """Where its manifests are, if they were written."""
 
     @property
     def parts(self) -> dict[str, list[Clip]]:
@@ -48,8 +51,40 @@ class Split:
         }
 
 
+def split_data(
+    data: StrPath | Iterable[Clip],
+    out: StrPath | None = None,
+    *,
+    by: str,
+    val: float | None = None,
+    test: float | None = None,
+    folds: int | None = None,
+    seed: int = 0,
+    overwrite: bool = False,
+) -> list[Split]:
+    """Divide a manifest or clips so that each value of the column `by` is in one part.
+
+    Returns one split, with `val` and `test` (0.15 each) as shares of the clips, or one for each
+    of `folds`. With `out`, their manifests are written there, as `hoi split` does.
+    """
+    shares = {name: share for name, share in (("val", val), ("test", test)) if share is not None}
+    if shares and folds is not None:
+        raise InputError("Give either --folds, or --val and --test.")
+    clips = listed_clips(data)
+    if folds is None:
+        splits = [split_clips(clips, by, seed=seed, **shares)]
+    else:
+        splits = fold_clips(clips, by, folds=folds, seed=seed)
+    return splits if out is None else _write(Path(out), splits, overwrite=overwrite)
+
+
 def split_clips(
-    clips: Sequence[Clip], by: str, *, val: float = 0.15, test: float = 0.15, seed: int = 0
+    clips: Sequence[Clip],
+    by: str,
+    *,
+    val: float = DEFAULT_SHARE,
+    test: float = DEFAULT_SHARE,
+    seed: int = 0,
 ) -> Split:
     """Keep each value of the column `by` in one part. `val` and `test` are shares of the clips."""
     if not (val >= 0 and test >= 0 and 0 < val + test < 1):
@@ -61,7 +96,7 @@ def split_clips(
         n: share for n, share in zip(PARTS, (1 - val - test, val, test), strict=True) if share
     }
     parts = dict(zip(shares, _divide(clips, by, np.array([*shares.values()]), seed), strict=True))
-    return Split(column_name(by), *([clips[i] for i in parts.get(name, [])] for name in PARTS))
+    return _split(clips, by, *(parts.get(name, []) for name in PARTS))
 
 
 def fold_clips(clips: Sequence[Clip], by: str, *, folds: int, seed: int = 0) -> list[Split]:
@@ -75,13 +110,17 @@ def fold_clips(clips: Sequence[Clip], by: str, *, folds: int, seed: int = 0) -> 
     for fold, test in enumerate(parts):
         val = parts[(fold + 1) % folds] if folds > 2 else []
         train = sorted(set(range(len(clips))) - {*val, *test})
-        splits.append(Split(column_name(by), *([clips[i] for i in p] for p in (train, val, test))))
+        splits.append(_split(clips, by, train, val, test))
     return splits
 
 
-def write_splits(out: StrPath, splits: Sequence[Split], *, overwrite: bool = False) -> list[Path]:
-    """Write manifests into `out`, or into `out/fold-1` and so on. Returns each split's folder."""
-    out = Path(out)
+def _split(clips: Sequence[Clip], by: str, *positions: list[int]) -> Split:
+    train, val, test = ([clips[index] for index in part] for part in positions)
+    return Split(column_name(by), train, val, test)
+
+
+def _write(out: Path, splits: Sequence[Split], *, overwrite: bool) -> list[Split]:
+    """Write manifests into `out`, or into `out/fold-1` and so on."""
     folders = [out / f"fold-{n + 1}" for n in range(len(splits))] if len(splits) > 1 else [out]
     earlier = [p for name in PARTS for at in ("", "fold-*/") for p in out.glob(f"{at}{name}.csv")]
     if earlier and not overwrite:
@@ -95,7 +134,7 @@ def write_splits(out: StrPath, splits: Sequence[Split], *, overwrite: bool = Fal
     for folder, split in zip(folders, splits, strict=True):
         for name, clips in split.parts.items():
             write_manifest(folder / f"{name}.csv", clips)
-    return folders
+    return [replace(split, folder=folder) for folder, split in zip(folders, splits, strict=True)]
 
 
 def _divide(clips: Sequence[Clip], by: str, shares: np.ndarray, seed: int) -> list[list[int]]:

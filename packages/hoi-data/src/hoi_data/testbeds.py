@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from hoi_data.errors import InputError
-from hoi_data.files import check_format_version, read_json
+from hoi_data.files import StrPath, check_format_version, read_json
 
 FORMAT_VERSION = 1
+DEFAULT_PARENT = Path("testbeds")
 RECORD = "testbed.json"
 GALLERY = "gallery.html"
 VERBS = "verbs.csv"
@@ -48,3 +49,10 @@ def finished_record(folder: Path) -> dict[str, Any]:
     if record.get("complete") is False:
         raise InputError(f"{folder}: is unfinished. Run hoi build-dehoi again to resume it.")
     return record
+
+
+def newest_testbed(parent: StrPath = DEFAULT_PARENT) -> Path | None:
+    """The testbed in `parent` that was finished last, if there is any."""
+    finished = Path(parent).glob(str(manifest(Path("*"))))
+    latest = max(finished, key=lambda path: path.stat().st_mtime_ns, default=None)
+    return latest.parent if latest else None

@@ -2,20 +2,22 @@
 
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from hoi_data import Clip, InputError
+from hoi_data import Clip, InputError, find_clips
 from hoi_data.devices import choose_device
 from hoi_data.files import StrPath, locked
 from hoi_data.progress import track
 from hoi_data.ranks import this_shard
 from hoi_data.video import check_decoder
 from hoi_detect.detectors import Detector, load_detector
-from hoi_detect.folder import Folder
+from hoi_detect.folder import GALLERY, MANIFEST, Folder
 from hoi_detect.looking import Look, look_at
 from hoi_detect.settings import Settings
 
@@ -25,26 +27,41 @@ LOG_EVERY_SECONDS = 120
 
 
 def detect(
-    clips: Iterable[Clip],
+    data: StrPath | Iterable[Clip],
     out: StrPath,
-    settings: Settings | None = None,
     *,
+    detector: str | Callable[..., Any] = Settings.detector,
+    frames: int | None = None,
+    every: float | None = None,
+    patches: int | None = None,
+    drawn: str = "keep",
+    fps: float | None = None,
     batch_size: int = 8,
     device: str = "auto",
-    decoder: str = "pyav",
+    video_decoder: str = "pyav",
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Write or resume `out/clips.csv` and its cue files, and return what `detect.json` holds.
+    """Write or resume `out/clips.csv` and its cue files, as `hoi detect` does.
+
+    `data` is a manifest, a video, a folder of videos, or clips. `detector` is a transformers
+    detector's name or folder, `module:factory`, or a `function(frames, nouns)`. It looks at the
+    `frames` (4) that training samples, or at one `every` so many seconds. Clips that come with
+    cues `keep` them, keep them and `compare`, or `replace` them, as `drawn` says. `fps` is the
+    rate of folders of frames that have none.
+
+    Returns what `detect.json` holds, with the paths of the `manifest` and the `gallery`.
 
     Under `torchrun` or in a Slurm array each process does its share, and `complete` is false for
     those that end before the last. A clip that cannot be read is listed in `skipped`, and tried
     again by the next call. `overwrite` allows redoing clips whose input or settings have changed.
     """
-    check_decoder(decoder)
+    check_decoder(video_decoder)
     if batch_size < 1:
         raise InputError(f"--batch-size is {batch_size}. Give 1 or more.")
-    settings, hardware, (index, count) = settings or Settings(), choose_device(device), this_shard()
-    folder = Folder(Path(out), list(clips), settings)
+    settings = Settings(detector=detector, frames=frames, every=every, patches=patches, drawn=drawn)
+    hardware, (index, count) = choose_device(device), this_shard()
+    given = find_clips(data) if isinstance(data, str | PathLike) else data
+    folder = Folder(Path(out), [replace(clip, fps=clip.fps or fps) for clip in given], settings)
     with locked(folder.root, shard=(index, count)):
         folder.check(overwrite=overwrite)
         share = [clip for clip in folder.clips[index::count] if folder.wants(clip)]
@@ -53,11 +70,15 @@ def detect(
             log.info("%d of %d clips are already done.", len(share) - len(due), len(share))
         if due:
             log.info("Looking at %d clips with %s, on %s.", len(due), settings.name, hardware)
-            detector = load_detector(settings, hardware)
+            loaded = load_detector(settings, hardware)
             folder.start(due)
-            looks = look_at(due, detector, settings, batch_size, decoder)
-            _record_each(looks, len(due), detector, folder)
-        return folder.finish()
+            looks = look_at(due, loaded, settings, batch_size, video_decoder)
+            _record_each(looks, len(due), loaded, folder)
+        return {
+            "manifest": folder.root / MANIFEST,
+            "gallery": folder.root / GALLERY,
+            **folder.finish(),
+        }
 
 
 def _record_each(looks: Iterable[Look], total: int, detector: Detector, folder: Folder) -> None:

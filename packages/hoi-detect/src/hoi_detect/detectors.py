@@ -68,7 +68,8 @@ class OwnDetector(Detector):
                 f"{self.name}: did not answer for each of {len(frames)} frames. "
                 'Return a list with one {"hands": [...], "objects": [...]} a frame.'
             )
-        size = torch.tensor([frames.shape[2], frames.shape[1]] * 2 + [1])
+        _, height, width, _ = frames.shape
+        size = torch.tensor([width, height, width, height, 1])  # The score stays as it is.
         return [
             Found(self._boxes(a["hands"], size)[:MAX_HANDS], self._boxes(a["objects"], size))
             for a in answers
@@ -76,6 +77,7 @@ class OwnDetector(Detector):
 
     def _boxes(self, given: Any, size: Tensor) -> Tensor:
         try:
+            # A box without a score is certain. One of another length fails in `view`.
             rows = [[*map(float, box), 1.0][: max(5, len(box))] for box in given]
             boxes = torch.tensor(rows).view(len(rows), 5)
             if not boxes.isfinite().all() or (boxes[:, 2:4] < boxes[:, :2]).any():

@@ -11,10 +11,11 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 
 from hoi_data import Clip
+from hoi_data.box_units import corner_scale
+from hoi_data.colours import COLOURS
 from hoi_data.files import write_text
 from hoi_detect.detectors import Found
 
-COLOURS = {"hand": (0, 158, 255), "object": (255, 176, 0)}
 FRAMES_SHOWN, CLIPS_SHOWN, THUMBNAIL_SIDE = 4, 2000, 320
 DOUBTFUL_BELOW = 0.3
 
@@ -49,10 +50,9 @@ def thumbnail(image: np.ndarray) -> np.ndarray:
 def preview(thumbnails: Mapping[int, np.ndarray], found: Mapping[int, Found]) -> np.ndarray:
     """The thumbnails side by side, with their frames' hands and first object drawn on them."""
     for frame, image in thumbnails.items():
+        scale = corner_scale((image.shape[1], image.shape[0]))
         for kind, boxes in (("hand", found[frame].hands), ("object", found[frame].objects[:1])):
-            for box in (
-                (boxes[:, :4].numpy() * (image.shape[1::-1] * 2)).round().astype(int).tolist()
-            ):
+            for box in (boxes[:, :4].numpy() * scale).round().astype(int).tolist():
                 cv2.rectangle(image, box[:2], box[2:], COLOURS[kind], 2)
     return np.hstack(list(thumbnails.values()))
 

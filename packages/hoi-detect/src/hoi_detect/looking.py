@@ -35,10 +35,14 @@ def noun_of(clip: Clip) -> str:
 
 
 def look_at(
-    clips: Iterable[Clip], detector: Detector, settings: Settings, batch_size: int, decoder: str
+    clips: Iterable[Clip],
+    detector: Detector,
+    settings: Settings,
+    batch_size: int,
+    video_decoder: str,
 ) -> Iterator[Look]:
     """Each clip once its last frame is seen. The next batch is decoded meanwhile."""
-    stream = (item for clip in clips for item in _read(Look(clip), settings, decoder))
+    stream = (item for clip in clips for item in _read(Look(clip), settings, video_decoder))
     with ThreadPoolExecutor(1) as reader:
         coming = reader.submit(list, islice(stream, batch_size))
         while batch := coming.result():
@@ -57,10 +61,12 @@ def look_at(
                         yield look
 
 
-def _read(look: Look, settings: Settings, decoder: str) -> Iterator[tuple[Look, np.ndarray | None]]:
+def _read(
+    look: Look, settings: Settings, video_decoder: str
+) -> Iterator[tuple[Look, np.ndarray | None]]:
     """The clip's frames, or as many as can be read and then None."""
     try:
-        video = look.clip.open(decoder=decoder)
+        video = look.clip.open(decoder=video_decoder)
         look.frames = _with_drawn(settings.sample(look.clip, video), look.clip, video)
         shown = shown_frames(look.frames)
         for frame, image in zip(look.frames, video.frames(look.frames), strict=False):

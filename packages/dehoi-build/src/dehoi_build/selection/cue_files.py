@@ -12,6 +12,7 @@ import numpy as np
 from dehoi_build.prompts import Job, Target
 from dehoi_build.selection.base import Selection
 from hoi_data import Clip, InputError
+from hoi_data.box_units import corner_scale
 from hoi_data.cues import Box, Cue, Cues, read_cues
 from hoi_data.images import read_mask
 from hoi_data.video import Video
@@ -89,7 +90,7 @@ class CueJob(Job):
 
     def _as_fractions(self, cue: Cue, size: tuple[float, float]) -> Cue:
         def fractions(box: Box) -> Box:
-            left, top, right, bottom = np.clip(np.divide(box, size * 2), 0, 1).tolist()
+            left, top, right, bottom = np.clip(box / corner_scale(size), 0, 1).tolist()
             if left == right or top == bottom:
                 raise InputError(
                     f"{self.path}, frame {cue.frame}: the box {list(box)} is outside the frame. "

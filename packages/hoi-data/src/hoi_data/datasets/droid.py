@@ -1,6 +1,6 @@
 """DROID's robot episodes, and the raw layout. `droid_lerobot` reads the LeRobot ones."""
 
-import os
+import fnmatch
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -9,11 +9,11 @@ from typing import Any
 from hoi_data.clips import Clip
 from hoi_data.errors import InputError
 from hoi_data.files import read_json
+from hoi_data.finding import MAX_DEPTH, walk
 from hoi_data.progress import track
 
 LANGUAGE_FILES = ("droid_language_annotations.json", "aggregated-annotations*.json")
 """The later, fuller one first."""
-SEARCH_DEPTH = 7
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,10 @@ def read_raw(root: Path, language_file: Path) -> tuple[list[Episode], dict[str, 
     instructions = _instructions(language_file)
     episodes: dict[str, Episode] = {}
     faults = {}
-    for path in track(list(_metadata_files(root)), "Reading DROID's metadata"):
+    for path in track(sorted(_metadata_files(root)), "Reading DROID's metadata"):
         try:
             episode = _episode(path, instructions)
-            episodes.setdefault(episode.id, episode)  # A linked folder can be reached twice.
+            episodes.setdefault(episode.id, episode)  # A copy counts once.
         except InputError as error:
             faults[path.stem.removeprefix("metadata_")] = str(error)
     return list(episodes.values()), faults
@@ -54,12 +54,10 @@ def _first_instruction(record: dict[str, Any]) -> str:
 
 
 def _metadata_files(root: Path) -> Iterator[Path]:
-    for name, folders, files in os.walk(root, followlinks=True):
-        folder = Path(name)
-        found = sorted(f for f in files if f.startswith("metadata_") and f.endswith(".json"))
-        yield from (folder / file for file in found)
-        finished = found or len(folder.relative_to(root).parts) >= SEARCH_DEPTH
-        folders[:] = [] if finished else sorted(folders)
+    for folder, subfolders, files in walk(root, sure_depth=MAX_DEPTH, unlikely=True):
+        if found := fnmatch.filter(files, "metadata_*.json"):
+            yield from (folder / name for name in found)
+            subfolders.clear()  # Below an episode are only its recordings.
 
 
 def _episode(path: Path, instructions: dict[str, str]) -> Episode:

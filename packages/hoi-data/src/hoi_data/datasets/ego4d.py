@@ -1,15 +1,12 @@
 """Where Ego4D's videos are, in the four layouts that users hold them in."""
 
-import os
-import re
 from pathlib import Path
 
 from hoi_data.errors import InputError
+from hoi_data.finding import walk
 from hoi_data.video import segment_middles
 
 FPS = 30
-SEARCH_DEPTH = 3
-UID = re.compile(r"(grp-)?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def frame_indices(start: float, end: float, count: int) -> list[int]:
@@ -27,24 +24,17 @@ def video_path(folder: Path, uid: str) -> Path:
 def find_video_folder(root: Path, uids: set[str]) -> Path:
     """The folder at or under `root` that holds most of these videos. Chunks win a tie."""
     best, most = root, (0, False)
-    for name, folders, files in os.walk(root, followlinks=True):
-        folder = Path(name)
+    for folder, folders, files in walk(root):
         whole = [file for file in files if file.endswith(".mp4") and file[:-4] in uids]
         named = [child for child in folders if child.removesuffix(".mp4") in uids]
         # The folder of boxes is also arranged by video.
         chunked = named if any(any((folder / n).glob("*.mp4")) for n in named[:8]) else []
         if (score := (len(whole) + len(chunked), bool(chunked))) > most:
             best, most = folder, score
-        folders[:] = subfolders_to_search(root, folder, set(folders) - set(named))
+        folders[:] = sorted(set(folders) - set(named))
     if not most[0]:
         raise InputError(
             f"{root}: holds none of the Ego4D videos, as <uid>.mp4 or as chunks in <uid>/. "
             "Get them from https://ego4d-data.org and put or link their folder there."
         )
     return best
-
-
-def subfolders_to_search(root: Path, folder: Path, names: set[str]) -> list[str]:
-    if len(folder.relative_to(root).parts) >= SEARCH_DEPTH:
-        return []
-    return sorted(name for name in names if not name.startswith(".") and not UID.match(name))

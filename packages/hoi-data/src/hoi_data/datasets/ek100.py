@@ -2,16 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 from hoi_data.clips import Clip
 from hoi_data.errors import InputError
+from hoi_data.finding import nearest, walk
 from hoi_data.tables import Row, read_rows
 from hoi_data.video.folders import EPIC_FRAME
 
 VALIDATION = "EPIC_100_validation.csv"
-SEARCH_DEPTH = 5
 VIDEO_NAME = re.compile(r"(P\d\d_\d{2,3})(\.mp4|\.tar)?", re.IGNORECASE)
 COLUMNS = (
     *("narration_id", "video_id", "start_timestamp", "stop_timestamp", "start_frame"),
@@ -54,9 +53,8 @@ def frame_rate(video_id: str) -> int:
 
 def find_file(root: Path, name: str) -> Path:
     """The file called `name` that is nearest to `root`."""
-    for folder, _, files in walk(root):
-        if name in files:
-            return folder / name
+    if found := nearest(root, name):
+        return found[0]
     raise InputError(
         f"{root}: holds no {name}. "
         "Put https://github.com/epic-kitchens/epic-kitchens-100-annotations in that folder."
@@ -76,21 +74,6 @@ def find_videos(root: Path) -> dict[str, Path]:
         video_id: min(paths, key=lambda path: order.index(path.suffix.lower()))
         for video_id, paths in found.items()
     }
-
-
-def walk(root: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
-    """Folders with their subfolders and files, shallowest first, and never inside a video."""
-    if not root.is_dir():
-        raise InputError(f"{root}: is not a folder. Name the folder that holds the dataset.")
-    level = [root]
-    for _ in range(SEARCH_DEPTH):
-        below: list[Path] = []
-        for folder in level:
-            _, folders, files = next(os.walk(folder), ("", [], []))
-            folders = sorted(name for name in folders if not name.startswith("."))
-            yield folder, folders, sorted(files)
-            below += [folder / name for name in folders if not VIDEO_NAME.fullmatch(name)]
-        level = below
 
 
 def _holds_rgb_frames(folder: Path) -> bool:

@@ -15,6 +15,7 @@ from hoi_data.datasets import ek100
 from hoi_data.datasets.visor_json import annotated_frames
 from hoi_data.errors import InputError
 from hoi_data.files import read_json
+from hoi_data.finding import walk
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +67,7 @@ class Visor:
         self.sparse_files: dict[str, Path] = {}
         self.dense_files: dict[str, Path] = {}
         others: dict[str, Path] = {}
-        for folder, _, files in ek100.walk(root):
+        for folder, _, files in walk(root):
             for name in files:
                 if match := FILE_NAME.fullmatch(name):
                     found = self.sparse_files if match[2] == ".json" else self.dense_files

@@ -1,8 +1,6 @@
 """The frames of a VISOR file, one at a time. Dense files are too large to parse whole."""
 
-import io
-import json
-import re
+import codecs
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -10,23 +8,32 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
+import ijson
+
 from hoi_data.errors import InputError
 
-BLOCK_CHARACTERS = 2**20
-MAX_FRAME_CHARACTERS = 2**25
-LIST_START = re.compile(r'"video_annotations"\s*:\s*\[')
-SEPARATOR = re.compile(r"[\s,]*")
+KEY = "video_annotations"
+HEAD_BYTES = 2**20
 
 
 def annotated_frames(path: Path) -> Iterator[Any]:
     """The items of `video_annotations` in a JSON file, or in the one JSON file of a zip."""
     try:
-        with _open(path) as binary, io.TextIOWrapper(binary, encoding="utf-8-sig") as file:
-            yield from _items(file)
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: is not UTF-8 text. Download it again.") from None
-    except (ValueError, RecursionError, OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        cause = error.msg if isinstance(error, json.JSONDecodeError) else error
+        with _open(path) as file:
+            head = file.read(HEAD_BYTES)
+            if f'"{KEY}"'.encode() not in head:  # ijson would find no frames, and not say so.
+                raise ValueError(f"it does not begin with {KEY} in UTF-8")
+            file.seek(len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0)
+            yield from ijson.items(file, f"{KEY}.item", use_float=True)
+    except (
+        ijson.JSONError,
+        ValueError,
+        OSError,
+        EOFError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
+        cause = str(error).partition("\n")[0][:80]
         raise InputError(f"{path}: is truncated or damaged ({cause}). Download it again.") from None
 
 
@@ -42,25 +49,3 @@ def _open(path: Path) -> Iterator[IO[bytes]]:
             raise ValueError(f"it holds {len(names)} JSON files, not one")
         with archive.open(names[0]) as member:
             yield member
-
-
-def _items(file: IO[str]) -> Iterator[Any]:
-    text, decoder = file.read(BLOCK_CHARACTERS), json.JSONDecoder()
-    start = LIST_START.search(text)
-    if not start:
-        raise ValueError("it does not begin with video_annotations")
-    position = start.end()
-    while True:
-        if gap := SEPARATOR.match(text, position):
-            position = gap.end()
-        if text.startswith("]", position):
-            return
-        try:
-            item, position = decoder.raw_decode(text, position)
-        except json.JSONDecodeError:
-            more = file.read(BLOCK_CHARACTERS)
-            if not more or len(text) - position > MAX_FRAME_CHARACTERS:
-                raise
-            text, position = text[position:] + more, 0
-        else:
-            yield item

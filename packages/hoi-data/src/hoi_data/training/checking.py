@@ -8,9 +8,11 @@ from functools import partial
 import numpy as np
 from torch import Tensor
 
+from hoi_data.devices import available_cores
 from hoi_data.errors import InputError
 from hoi_data.progress import track
 from hoi_data.training.base import Sampling, TrainingSet
+from hoi_data.training.given import Data, as_training_set
 from hoi_data.training.parallel import parallel_map
 from hoi_data.training.prepared import PreparedSet
 from hoi_data.training.videos import VideoSet
@@ -31,6 +33,8 @@ class Problem:
 
 @dataclass
 class Report:
+    """`counts` has the keys of `COUNTS` and `malformed_lines`. `problems` are by their message."""
+
     counts: Counter[str] = field(default_factory=Counter)
     problems: dict[str, Problem] = field(default_factory=dict)
 
@@ -50,6 +54,20 @@ COUNTS = (
     *("clips", "bad_clips", "clips_with_verb", "clips_with_noun", "clips_with_boxes"),
     *("frames", "frames_with_hand", "frames_with_object"),
 )
+
+
+def check_data(
+    data: Data, *, decode_all: bool = False, workers: int | None = None, video_decoder: str = "pyav"
+) -> Report:
+    """Find what training would skip, and count labels and boxes, as `hoi check` does.
+
+    `data` is a manifest, prepared data, EgoClip's folder, clips or a `TrainingSet`. `workers` is
+    a number of processes, by default one for each core.
+    """
+    workers = workers or available_cores()
+    return check(
+        as_training_set(data), decoder=video_decoder, decode_all=decode_all, workers=workers
+    )
 
 
 def check(

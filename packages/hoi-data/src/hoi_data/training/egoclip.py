@@ -1,7 +1,6 @@
 """EgoClip for training, from a folder that holds its files as they were downloaded."""
 
 import logging
-import os
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
@@ -14,6 +13,7 @@ from hoi_data.datasets.egoclip import NOUN_CLASSES, VERB_CLASSES, read_egoclip
 from hoi_data.datasets.egoclip_boxes import read_boxes
 from hoi_data.datasets.taxonomy import read_taxonomy
 from hoi_data.errors import InputError
+from hoi_data.finding import walk
 from hoi_data.training.base import Sampling
 from hoi_data.training.videos import Plan, VideoSet
 from hoi_data.versions import media_stamp
@@ -47,15 +47,13 @@ class EgoClipFiles:
     def find(cls, root: Path, **given: Path | None) -> "EgoClipFiles":
         """Look under `root` for each part that is not given, and name all that are missing."""
         found: dict[str, Path] = {}
-        for name, folders, files in os.walk(root, followlinks=True):
-            folder = Path(name)
+        for folder, folders, files in walk(root):
             for part, (pattern, _) in PARTS.items():
-                entries = folders if part == "boxes" else sorted(files)
+                entries = folders if part == "boxes" else files
                 match = next((e for e in entries if fnmatch(e.lower(), pattern)), None)
                 # Unzipping can nest the boxes in a second folder of the same name.
                 if match and found.get(part, folder) == folder:
                     found[part] = folder / match
-            folders[:] = ego4d.subfolders_to_search(root, folder, set(folders))
         found |= {part: path for part, path in given.items() if path}
         if missing := [
             f"{PARTS[p][0].replace('*', '')} ({PARTS[p][1]})" for p in PARTS if p not in found

@@ -9,11 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from hoi_data.devices import available_cores
 from hoi_data.errors import InputError
-from hoi_data.files import StrPath, atomic, is_empty, locked, relative_path, write_json
+from hoi_data.files import StrPath, atomic, locked, relative_path, write_json
 from hoi_data.progress import track
+from hoi_data.scratch import check_empty
 from hoi_data.training import prepared
 from hoi_data.training.base import LABELS, Sampling, TrainingSet
+from hoi_data.training.given import Data, as_training_set
 from hoi_data.training.parallel import parallel_map
 from hoi_data.training.shards import Shard, ShardWriter, StoredRows
 from hoi_data.training.summarising import seen_in
@@ -33,6 +36,38 @@ class Prepared(NamedTuple):
     shards_reused: int
 
 
+def prepare_data(
+    data: Data,
+    out: StrPath,
+    *,
+    frames: int = 4,
+    size: int = 224,
+    resize: str = "squash",
+    max_objects: int = 2,
+    max_cue_gap: int = 4,
+    verb_taxonomy: StrPath | None = None,
+    noun_taxonomy: StrPath | None = None,
+    lossless: bool = False,
+    workers: int | None = None,
+    video_decoder: str = "pyav",
+) -> Prepared:
+    """Pack what training samples into the folder `out`, or update it, as `hoi prepare` does.
+
+    `data` is a manifest, EgoClip's folder or clips. `workers` is a number of processes, by
+    default one for each core.
+    """
+    sampling = Sampling(
+        frames=frames,
+        size=size,
+        resize=resize,
+        objects=max_objects,
+        max_cue_gap=max_cue_gap,
+        decoder=video_decoder,
+    )
+    clips = as_training_set(data, verb_taxonomy, noun_taxonomy)
+    return prepare(clips, out, sampling, lossless=lossless, workers=workers or available_cores())
+
+
 def prepare(
     data: TrainingSet, out: StrPath, sampling: Sampling, *, lossless: bool = False, workers: int = 1
 ) -> Prepared:
@@ -41,7 +76,10 @@ def prepare(
     Only clips that are new, were skipped, or whose times, video or cues changed are decoded.
     """
     if not isinstance(data, VideoSet):
-        raise InputError("This data is already prepared. Give a manifest or an EgoClip folder.")
+        raise InputError(
+            "This data is already prepared, or has no video files. "
+            "Give a manifest or an EgoClip folder."
+        )
     data.check_sampling(sampling)
     out, shards = Path(out), _shards(data)
     with locked(out):
@@ -83,8 +121,7 @@ def _record(out: Path, data: VideoSet, sampling: Sampling, lossless: bool) -> di
 
 def _claim(out: Path, record: dict[str, Any]) -> None:
     if not (out / prepared.RECORD).exists():
-        if not is_empty(out):
-            raise InputError(f"{out}: is not empty. Choose another folder.")
+        check_empty(out)
         write_json(out / prepared.RECORD, record)
     old = prepared.read_record(out)
     same = {key for key, value in record.items() if value and old.get(key) == value}

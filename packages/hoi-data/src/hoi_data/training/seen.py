@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from hoi_data import testbeds
 from hoi_data.clips import Clip
 from hoi_data.errors import InputError
 from hoi_data.files import atomic, check_format_version, read_json, write_json
@@ -132,8 +133,7 @@ def _row_key(clip: Clip) -> int:
 
 def _is_untraced_copy(clip: Clip) -> bool:
     """Whether it is in a testbed that does not state its clips' sources."""
-    record = clip.video.absolute().parent.parent.parent / "testbed.json"
-    return SOURCE_COLUMN not in clip.extra and record.is_file()
+    return SOURCE_COLUMN not in clip.extra and testbeds.holds(clip.video)
 
 
 def _is_drawn_from(world: World, clip: Clip) -> bool:

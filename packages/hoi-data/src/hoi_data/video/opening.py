@@ -25,7 +25,9 @@ SETTLED_SECONDS = 1
 
 def check_decoder(decoder: str) -> None:
     if decoder not in DECODERS:
-        raise InputError(f"Unknown decoder {decoder!r}. Choose from {', '.join(DECODERS)}.")
+        raise InputError(
+            f"Unknown decoder {decoder!r} for video. Choose from {', '.join(DECODERS)}."
+        )
     if decoder == "decord" and not find_spec("decord"):
         raise InputError("decord is not installed. Install the extra hoi-data[decord].")
 

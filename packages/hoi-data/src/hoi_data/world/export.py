@@ -9,13 +9,13 @@ from hoi_data.files import StrPath
 from hoi_data.images import write_image
 from hoi_data.manifest import write_manifest
 from hoi_data.progress import track
+from hoi_data.testbeds import ORIGINAL, VARIANTS, manifest
 from hoi_data.video import write_video
 from hoi_data.world.actions import VERBS
 from hoi_data.world.scene import Rendering, World, WorldClip
 from hoi_data.world.shapes import NOUNS
 
 FPS = 8
-VARIANTS = ("original", "hand_centric", "object_centric")
 
 
 def write_world(world: World, folder: StrPath, *, masks: bool = False) -> Path:
@@ -33,11 +33,11 @@ def write_world(world: World, folder: StrPath, *, masks: bool = False) -> Path:
             video = folder / variant / f"{clip.id}.mp4"
             write_video(video, getattr(rendering, variant), fps=FPS, crf=0)
             clips.append(
-                replace(clip, video=video, cues=clip.cues if variant == "original" else None)
+                replace(clip, video=video, cues=clip.cues if variant == ORIGINAL else None)
             )
     for variant in reversed(VARIANTS):
-        write_manifest(folder / f"{variant}.csv", manifests[variant])
-    return folder / "original.csv"
+        write_manifest(manifest(folder, variant), manifests[variant])
+    return manifest(folder)
 
 
 def _clip(source: WorldClip, cues: Path) -> Clip:
@@ -70,5 +70,6 @@ def _write_cues(source: WorldClip, rendering: Rendering, folder: Path, masks: bo
             cue = replace(cue, hand_mask=hand_path, object_mask=object_path)
         entries.append(cue)
     path = folder / "cues" / f"{source.id}.json"
-    write_cues(path, Cues(size=(source.world.size,) * 2, frames=tuple(entries)))
+    side = source.world.size
+    write_cues(path, Cues(size=(side, side), frames=tuple(entries)))
     return path
