@@ -76,3 +76,20 @@ class Arbitrary:
 class Other(Arbitrary):
     def __init__(self):
         super().__init__("other")
+
+
+class Paired:
+    """Has only `score`, which gives `scale` times the cosines of `inner`. It lists its calls."""
+
+    def __init__(self, inner=None, scale=1):
+        self.inner, self.scale = inner or Arbitrary(), scale
+        self.calls = []
+
+    def score(self, clips, texts):
+        self.calls.append(([clip.numpy().tobytes() for clip in clips], list(texts)))
+        videos, sentences = self.inner.embed_videos(clips), self.inner.embed_texts(texts)
+        return self.scale * torch.cosine_similarity(videos[:, None], sentences[None], dim=2)
+
+    @property
+    def pairs(self):
+        return [(clip, text) for clips, texts in self.calls for clip in clips for text in texts]

@@ -89,10 +89,9 @@ def plain_relevancy(rows, sentences):
     )
 
 
-@pytest.fixture
-def small(tmp_path):
+def write_annotations(folder):
     """Annotations without videos. The sentence file's own texts are wrong, as some really are."""
-    with (tmp_path / CLIPS).open("w", newline="") as file:
+    with (folder / CLIPS).open("w", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(ek100.COLUMNS)
         for n, (text, verb, nouns) in enumerate(SEGMENTS):
@@ -101,11 +100,14 @@ def small(tmp_path):
                 [f"P01_11_{n}", "P01_11", *times, text, "v", verb, "n", nouns[0], nouns]
             )
     sentences = "".join(f"P01_11_{n},misaligned\n" for n in (0, 1, 2, 4))
-    (tmp_path / SENTENCES).write_text(f"narration_id,narration\n{sentences}")
-    (tmp_path / TRAINING_SENTENCES).write_text(
-        'verb_class,noun_classes\n0,[1]\n2,"[3, 1]"\n1,[2]\n'
-    )
-    return tmp_path
+    (folder / SENTENCES).write_text(f"narration_id,narration\n{sentences}")
+    (folder / TRAINING_SENTENCES).write_text('verb_class,noun_classes\n0,[1]\n2,"[3, 1]"\n1,[2]\n')
+    return folder
+
+
+@pytest.fixture
+def small(tmp_path):
+    return write_annotations(tmp_path)
 
 
 def test_oracle_scores_100(small):

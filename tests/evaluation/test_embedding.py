@@ -125,8 +125,9 @@ def test_a_damaged_cache_is_not_used(world, cache):
     assert again.clips == 16
 
 
-def test_two_ranks_share_the_work_and_score_as_one(world, hoi, tmp_path, cache):
-    arguments = ["eval", "--model", "evaluation.models:Arbitrary", "--data", world, "--json"]
+@pytest.mark.parametrize("model", ["Arbitrary", "Paired"])
+def test_two_ranks_share_the_work_and_score_as_one(world, hoi, tmp_path, cache, model):
+    arguments = ["eval", "--model", f"evaluation.models:{model}", "--data", world, "--json"]
     one = hoi(*arguments, "--no-cache", "--out", "one")
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     rendezvous = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
@@ -143,5 +144,5 @@ def test_two_ranks_share_the_work_and_score_as_one(world, hoi, tmp_path, cache):
         tmp_path / "two/details.json"
     ).read_text()
     saves = [np.load(file)["keys"].tolist() for file in cache.rglob("*.npz")]
-    assert len(saves) >= 4
+    assert len(saves) >= 4 if model == "Arbitrary" else not saves
     assert sum(map(len, saves)) == len({key for keys in saves for key in keys})

@@ -7,14 +7,13 @@ import pytest
 
 from evaluation import test_egomcq, test_status
 from evaluation.models import Arbitrary
-from hoi_cli.commands import evaluate as command
 from hoi_data.files import locked
 
 MODEL = ("--model", "evaluation.models:Arbitrary")
 
 
 def test_with_no_data_it_runs_on_the_generated_world_and_says_so(hoi, monkeypatch):
-    monkeypatch.setattr(command, "WORLD_CLIPS", 8)
+    monkeypatch.setattr("hoi_eval.evaluation.WORLD_CLIPS", 8)
     run = hoi("eval", *MODEL, "--suite", "all")
     assert "generated world (synthetic)" in run.stderr.splitlines()[0]
     assert "dehoi (synthetic): 8 scored" in run.stdout
@@ -32,7 +31,7 @@ def test_bare_eval_scores_the_newest_run_on_the_newest_testbed(hoi, world, monke
     Path("testbeds/built/testbed.json").write_text('{"format_version": 1, "synthetic": true}')
     Path("runs/trained/checkpoints").mkdir(parents=True)
     Path("runs/trained/checkpoints/step-0000001.safetensors").touch()
-    monkeypatch.setattr("hoi_cli.models.load", lambda source, *_: Arbitrary(source))
+    monkeypatch.setattr("hoi_model.load", lambda source, *_, **__: Arbitrary(source))
     run = hoi("eval", "--json")
     assert run.stderr.startswith("Scoring runs/trained on testbeds/built (synthetic")
     assert json.loads(run.stdout)["model"]["fingerprint"] == "runs/trained"
@@ -105,6 +104,10 @@ def test_predictions_give_the_scores_and_stay_text(hoi, world):
         (["--suite", "all", "--data", "."], "holds no suite's data"),
         (["--suite", "clips", "--data", "WORLD", "--data", "dehoi=WORLD"], "Add --suite dehoi"),
         (["--suite", "mir"], "Unknown suite 'mir'"),
+        (["--suite", "absent:Mine"], "Cannot import absent:Mine"),
+        (["--suite", "json:Mine"], "Cannot import json:Mine"),
+        (["--suite", "json:loads"], "not a subclass of hoi_eval.Suite"),
+        (["--suite", "hoi_eval:Suite"], "not a subclass of hoi_eval.Suite"),
         (["--data", "mir=WORLD"], "Unknown suite 'mir'"),
         (["--data", "WORLD", "--texts", "gone.txt"], "gone.txt: cannot be read"),
         (["--data", "WORLD", "--out", "a/b", "--model", "absent:build"], "Cannot import"),

@@ -45,6 +45,16 @@ def test_python_callers_learn_what_was_seen(run, tmp_path):
         evaluate(Constant(), "clips", tmp_path / "test.csv", run=tmp_path / "typo")
 
 
+def test_the_run_is_by_default_the_one_that_the_model_came_from(run, tmp_path):
+    def training(origin):
+        model = Constant()
+        model.origin = origin
+        return evaluate(model, "clips", tmp_path / "test.csv").training
+
+    assert training(run)["seen_clips"] == 1
+    assert training(tmp_path / "since deleted") is None and training("a word") is None
+
+
 def test_a_suite_without_labels_is_compared_too(run, tmp_path):
     test_egomcq.write_dataset(tmp_path)
     assert evaluate(Constant(), "egomcq", tmp_path, run=run).training["seen_clips"] == 0

@@ -12,23 +12,18 @@ from PIL import Image
 
 from evaluation import test_dehoi, test_droid, test_egomcq, test_status
 from evaluation.models import Constant, Oracle, write_coded
-from hoi_eval import evaluate
+from hoi_eval import SUITES, Results, evaluate, write_report
 from hoi_eval.report.charts import verb_differences
 from hoi_eval.report.confusion import MAX_CLASSES, OTHER, Confusion
 from hoi_eval.report.entries import read_entries
-from hoi_eval.report.layouts import CUES, LAYOUTS, SUITE_TITLES
-from hoi_eval.report.published import PUBLISHED
 from hoi_eval.report.tables import suite_notes, suite_tables
-from hoi_eval.results import write_results
-from hoi_eval.suites import SUITES
 
 HOSTILE = r"<script>a|b_&%$x^$\end"
 VERBS = ["take"] * 12 + [HOSTILE] * 12 + ["wash"] * 12 + ["mix"] * 4
 
 
 def save(folder, name, suites):
-    data = dict.fromkeys(suites, "data")
-    write_results(folder, suites, model={"name": name}, data=data, not_run={}, decoder="pyav")
+    Results.of(suites, name=name, data=dict.fromkeys(suites, "data")).save(folder)
     return folder
 
 
@@ -73,7 +68,7 @@ class Page(HTMLParser):
 
 
 def test_tables_hold_scores_paired_differences_baselines_and_published_rows(results):
-    tables = suite_tables("dehoi", read_entries(results)[0]["dehoi"])
+    tables = suite_tables(read_entries(results)[0]["dehoi"])
     cells = {row.label: row.cells["hand_centric_top1"] for row in tables[0].rows}
     assert {label: cell.value for label, cell in cells.items()} == {
         "old": 75,
@@ -96,7 +91,7 @@ def test_tables_hold_scores_paired_differences_baselines_and_published_rows(resu
 
 def test_figure_5_keeps_common_verbs_that_changed(results):
     first, second = read_entries(results)[0]["dehoi"]
-    panels = verb_differences(second, first, CUES)
+    panels = verb_differences(second, first, first.layout.titles(first.layout.compared))
     assert list(panels) == ["Hand-centric", "Object-centric"]
     bars = [(verb, score.value) for verb, score in panels["Hand-centric"].items()]
     assert bars == [(HOSTILE.replace("_", "-"), 50), ("take", -25)]
@@ -168,11 +163,18 @@ def test_every_suite_is_reported_with_all_its_metrics(hoi, world, tmp_path):
 
 
 def test_every_suite_has_a_layout_that_shows_its_published_figures():
-    assert SUITES.keys() == LAYOUTS.keys() == SUITE_TITLES.keys()
-    for suite, rows in PUBLISHED.items():
-        shown = {column.metric for layout in LAYOUTS[suite] for column in layout.columns}
-        assert {metric for row in rows.values() for metric in row} <= shown
-    assert PUBLISHED["dehoi"]["LaViLa"]["object_centric_top5_drop"] == 19.9
+    for suite in SUITES.values():
+        shown = {metric for headings in suite.tables.values() for metric in headings}
+        assert shown and suite.title != suite.name
+        assert {metric for row in suite.published.values() for metric in row} <= shown
+    assert SUITES["dehoi"].published["LaViLa"]["object_centric_top5_drop"] == 19.9
+
+
+def test_results_without_a_layout_take_that_of_our_suite(tmp_path):
+    stored = Path(__file__).parents[1] / "stored/v1/results"
+    report = write_report(stored, tmp_path)
+    assert report.tables[0].title == "DEHOI accuracy (as in the paper's Table 1)"
+    assert report.tables[0].rows[-1].kind == "published" and Page(report.html).images("svg")
 
 
 def test_says_when_more_than_the_model_differs(results, world, tmp_path):
@@ -185,7 +187,7 @@ def test_says_when_more_than_the_model_differs(results, world, tmp_path):
     entries = read_entries([results[0], elsewhere])[0]["dehoi"]
     assert entries[0].name != entries[1].name
     assert "share no samples" in suite_notes(entries)[-1]
-    kinds = [row.kind for row in suite_tables("dehoi", entries)[0].rows]
+    kinds = [row.kind for row in suite_tables(entries)[0].rows]
     assert (kinds.count("difference"), kinds.count("baseline")) == (0, 4)
 
 

@@ -34,13 +34,12 @@ def report(
     json: Json = False,
 ) -> None:
     """Write one HTML page, and its tables as Markdown and LaTeX, for one model or several."""
-    from hoi_eval.report import write_report
+    from hoi_eval import write_report
 
     results = results or [_newest_results()]
     with ExitStack() as stack:
         out = out or stack.enter_context(workspace.output_folder(None, workspace.RESULTS, "report"))
-        page = out if out.suffix.lower() == ".html" else out / "report.html"
-        written = write_report(results, page, names=name or (), overwrite=overwrite)
+        written = write_report(results, out, names=name or (), overwrite=overwrite)
     if json:
         print_json(asdict(written))
     else:
@@ -50,8 +49,7 @@ def report(
 
 def _newest_results() -> Path:
     from hoi_data import InputError
-    from hoi_eval.results import RESULTS_FILE
 
-    if folder := workspace.newest(workspace.RESULTS, RESULTS_FILE):
+    if folder := workspace.newest(workspace.RESULTS, "results.json"):
         return folder
     raise InputError(f"There are no results in {workspace.RESULTS}/. Run hoi eval, or name some.")

@@ -1,8 +1,34 @@
 """Evaluation suites, metrics and reports for any video-language model."""
 
-from hoi_eval.evaluation import evaluate, validator
-from hoi_eval.model import VideoTextModel
+from hoi_eval.choices import Question, multiple_choice
+from hoi_eval.evaluation import evaluate, evaluate_suites, validator
+from hoi_eval.model import ScoringModel, VideoTextModel
+from hoi_eval.report import Report, write_report
+from hoi_eval.results import Results
 from hoi_eval.retrieval import retrieval_metrics
-from hoi_eval.scores import SuiteResult
+from hoi_eval.scorer import Scorer
+from hoi_eval.scores import Score, SuiteResult, summarise
+from hoi_eval.shots import Span
+from hoi_eval.suites import SUITES
+from hoi_eval.suites.base import Suite
 
-__all__ = ["SuiteResult", "VideoTextModel", "evaluate", "retrieval_metrics", "validator"]
+__all__ = [
+    "SUITES",
+    "Question",
+    "Report",
+    "Results",
+    "Score",
+    "Scorer",
+    "ScoringModel",
+    "Span",
+    "Suite",
+    "SuiteResult",
+    "VideoTextModel",
+    "evaluate",
+    "evaluate_suites",
+    "multiple_choice",
+    "retrieval_metrics",
+    "summarise",
+    "validator",
+    "write_report",
+]

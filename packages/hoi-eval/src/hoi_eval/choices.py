@@ -6,29 +6,37 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
 from hoi_data import InputError
-from hoi_eval.embedding import Embedder
 from hoi_eval.predictions import Prediction
-from hoi_eval.scores import Example, Score
+from hoi_eval.scorer import Scorer
+from hoi_eval.scores import Example, Score, SuiteResult, summarise
 from hoi_eval.shots import Input
 
-TIE = 1e-6
-"""Cosines this close are tied: float32 results differ by about this between batch sizes."""
 ROWS_AT_ONCE = 1024
 EXAMPLES_OF_A_KIND = 2
 
 
 @dataclass(frozen=True, slots=True)
 class Question:
+    """A clip with texts to choose from, or a text with clips."""
+
     id: str
     """Questions with one id form one sample: they are averaged, resampled and skipped together."""
     query: Input
     options: Sequence[Input]
     answer: int
     """The index of the right option. A constant answer is the same index every time."""
+
+    def __post_init__(self) -> None:
+        if self.answer not in range(len(self.options)):
+            raise InputError(
+                f"The question {self.id} has {len(self.options)} options and the answer "
+                f"{self.answer!r}. Give the index of the right one."
+            )
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +48,7 @@ class Outcome:
     """How many it put level with the right one, that one included."""
     choice: int
     cosine: float = 0.0
-    """Of the choice."""
+    """Of the choice, or what the model's `score` gave it."""
     leaders: np.ndarray = field(default_factory=lambda: np.zeros(0, int), compare=False)
     """The options that share the first place: as a rule, just the choice."""
 
@@ -57,29 +65,44 @@ Tasks = Mapping[str, Sequence[Question]]
 Outcomes = Mapping[str, Sequence[Outcome]]
 
 
-def ask(embedder: Embedder, tasks: Tasks) -> tuple[dict[str, list[Outcome]], dict[str, str]]:
+def multiple_choice(
+    scorer: Scorer,
+    tasks: Tasks,
+    *,
+    classes: Sequence[str] = (),
+    protocol: dict[str, Any] | None = None,
+    notes: Sequence[str] = (),
+) -> SuiteResult:
+    """Ask each task's questions. Its accuracy becomes a metric of the same name.
+
+    Args:
+        classes: What each option stands for, if that is the same in every question. The report
+            then has confusion matrices.
+        protocol, notes: As for `summarise`.
+    """
+    outcomes, skipped = ask(scorer, tasks)
+    return summarise(
+        {task: accuracy(answered) for task, answered in outcomes.items()},
+        skipped=skipped,
+        protocol=protocol,
+        examples=examples(outcomes),
+        predictions=predictions(outcomes, classes),
+        notes=notes,
+    )
+
+
+def ask(scorer: Scorer, tasks: Tasks) -> tuple[dict[str, list[Outcome]], dict[str, str]]:
     """Each task's outcomes, and the reasons for the ids skipped. A skipped id leaves every task."""
     groups = _by_options(list(chain(*tasks.values())))
-    embedder.embed(
-        item for group in groups for item in chain((q.query for q in group), group[0].options)
-    )
+    scorer.prepare([([q.query for q in group], group[0].options) for group in groups])
     skipped: dict[str, str] = {}
     for group in groups:
-        in_options = embedder.fault(group[0].options)
+        in_options = scorer.fault(group[0].options)
         for question in group:
-            if reason := embedder.fault([question.query]) or in_options:
+            if reason := scorer.fault([question.query]) or in_options:
                 skipped.setdefault(question.id, reason)
     kept = {name: [q for q in task if q.id not in skipped] for name, task in tasks.items()}
-    return {name: list(_answer(embedder, task)) for name, task in kept.items() if task}, skipped
-
-
-def require_some(scored: object, skipped: Mapping[str, str]) -> None:
-    """Refuse to report on nothing."""
-    if not scored:
-        raise InputError(
-            f"Nothing could be scored: all {len(skipped)} were skipped. The first:\n"
-            + next(iter(skipped.values()))
-        )
+    return {name: list(_answer(scorer, task)) for name, task in kept.items() if task}, skipped
 
 
 def accuracy(outcomes: Sequence[Outcome], k: int = 1) -> Score:
@@ -88,8 +111,8 @@ def accuracy(outcomes: Sequence[Outcome], k: int = 1) -> Score:
     for outcome in outcomes:
         by_id[outcome.question.id].append(100 * outcome.top(k))
     commonest = Counter(outcome.question.answer for outcome in outcomes).most_common(k)
-    return Score(
-        ({name: fmean(values) for name, values in by_id.items()},),
+    return Score.of(
+        {name: fmean(values) for name, values in by_id.items()},
         chance=100 * fmean(min(k / len(outcome.question.options), 1) for outcome in outcomes),
         best_constant=100 * sum(count for _, count in commonest) / len(outcomes),
     )
@@ -100,8 +123,8 @@ def mean_class_accuracy(outcomes: Sequence[Outcome], classes: Sequence[str]) -> 
     by_class = defaultdict(list)
     for outcome in outcomes:
         by_class[classes[outcome.question.answer]].append(100 * outcome.top(1))
-    return Score(
-        ({name: fmean(values) for name, values in by_class.items()},),
+    return Score.of(
+        {name: fmean(values) for name, values in by_class.items()},
         chance=100 / len(classes),
         best_constant=100 / len(by_class),
     )
@@ -111,10 +134,6 @@ def top1_and_top5(outcomes: Outcomes) -> dict[str, Score]:
     return {
         f"{task}_top{k}": accuracy(found, k) for task, found in outcomes.items() for k in (1, 5)
     }
-
-
-def count_ids(outcomes: Outcomes) -> int:
-    return len({outcome.question.id for outcome in chain(*outcomes.values())})
 
 
 def examples(outcomes: Outcomes) -> list[Example]:
@@ -150,15 +169,16 @@ def predictions(outcomes: Outcomes, classes: Sequence[str] = ()) -> list[Predict
     ]
 
 
-def _answer(embedder: Embedder, questions: Sequence[Question]) -> Iterator[Outcome]:
+def _answer(scorer: Scorer, questions: Sequence[Question]) -> Iterator[Outcome]:
     for group in _by_options(questions):
         for start in range(0, len(group), ROWS_AT_ONCE):
             block = group[start : start + ROWS_AT_ONCE]
-            cosines = embedder.similarity([q.query for q in block], block[0].options)
-            lead = cosines - cosines[np.arange(len(block)), [q.answer for q in block]][:, None]
-            best = cosines.max(1)
-            columns = (lead > TIE).sum(1), (abs(lead) <= TIE).sum(1), cosines.argmax(1), best
-            leaders = map(np.flatnonzero, cosines >= best[:, None] - TIE)
+            scores = scorer.similarity([q.query for q in block], block[0].options)
+            right = scores[np.arange(len(block)), [q.answer for q in block]][:, None]
+            best = scores.max(1, keepdims=True)
+            lead, tie = scores - right, scorer.tolerance(right)
+            columns = (lead > tie).sum(1), (abs(lead) <= tie).sum(1), scores.argmax(1), best[:, 0]
+            leaders = map(np.flatnonzero, scores >= best - scorer.tolerance(best))
             yield from map(Outcome, block, *(column.tolist() for column in columns), leaders)
 
 

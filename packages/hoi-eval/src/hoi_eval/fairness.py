@@ -13,8 +13,16 @@ from hoi_eval.scores import SuiteResult
 NAMES_SHOWN = 3
 
 
-def training_of(source: StrPath, model: object) -> Seen:
-    """What `model` was trained on, given the run or checkpoint that it was loaded from."""
+def origin_of(model: object) -> Path | None:
+    """The run or checkpoint that `model` says it was loaded from, if that is still there."""
+    origin = getattr(model, "origin", None)
+    return origin if isinstance(origin, Path) and origin.exists() else None
+
+
+def training_of(run: StrPath | None, model: object) -> Seen | None:
+    """What `model` was trained on, if the run or checkpoint that it came from is known."""
+    if (source := run or origin_of(model)) is None:
+        return None
     if not Path(source).expanduser().exists():
         raise InputError(f"{source}: no such run. Give a run folder, or a checkpoint in one.")
     seen = read_history(source)

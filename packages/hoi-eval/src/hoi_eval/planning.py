@@ -1,67 +1,79 @@
 """Which suites to run on which data."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from hoi_data import InputError
-from hoi_eval.suites import SUITES, check_suite, open_suite
+from hoi_data.files import StrPath
+from hoi_eval.suites import SUITES, SuiteSource, find_suite
 from hoi_eval.suites.base import MissingData, Options, Suite
 
 ALL = "all"
-SAME_DATA = {"ek-mir-unseen": "ek-mir"}
 
 
 @dataclass(frozen=True)
 class Plan:
-    suites: dict[str, Suite] = field(default_factory=dict)
-    not_run: dict[str, str] = field(default_factory=dict)
-    """What each of the other suites needs."""
+    suites: list[type[Suite]]
+    required: set[str]
+    """Those that are named, or given their own data. The others run only if theirs is found."""
+    shared: Path | None
+    own: dict[str, Path]
+
+    @classmethod
+    def of(cls, sources: Sequence[SuiteSource], data: Mapping[SuiteSource, StrPath]) -> "Plan":
+        """In `data`, `all` stands for every suite that has no path of its own."""
+        named = [find_suite(source) for source in sources if source != ALL]
+        # Once a user's suite is named, its data may go by its short name.
+        known: dict[SuiteSource, type[Suite]] = {suite.name: suite for suite in named}
+        paths = {source: Path(path).expanduser() for source, path in data.items()}
+        shared = paths.pop(ALL, None)
+        own = {known.get(source) or find_suite(source): path for source, path in paths.items()}
+        suites = list(dict.fromkeys([*SUITES.values(), *named, *own] if ALL in sources else named))
+
+        names = [suite.name for suite in suites]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise InputError(f"Two suites are called {twice[0]}. Set another name in one class.")
+        if unused := {suite.name for suite in own} - {*names, *(s.data_from for s in suites)}:
+            name = min(unused)
+            raise InputError(f"{name} has data but is not to be run. Add --suite {name}.")
+        if shared and not shared.exists():
+            raise InputError(f"{shared}: does not exist. Check the path.")
+        required = {suite.name for suite in (*named, *own)}
+        plan = cls(suites, required, shared, {suite.name: path for suite, path in own.items()})
+        for suite in named:
+            if not (plan._data(suite) or (suite.runs_on_world and not data)):
+                raise InputError(
+                    f"The suite {suite.name} needs {suite.needs}. Give it with --data."
+                )
+        return plan
+
+    def open(self, options: Options) -> tuple[list[Suite], dict[str, str]]:
+        """The suites that have their data, and what each of the others needs."""
+        opened, not_run = [], {}
+        for suite in self.suites:
+            data, required = self._data(suite), suite.name in self.required
+            if data is None or (data.is_file() and not (required or suite.takes_any_file)):
+                not_run[suite.name] = suite.needs
+                continue
+            try:
+                opened.append(suite(data, options))
+            except MissingData as error:
+                if required:
+                    raise
+                not_run[suite.name] = error.needs
+        if not opened:
+            raise InputError(
+                f"{self.shared}: holds no suite's data. "
+                "Name a suite with --suite to see what it needs."
+            )
+        check_texts_are_used(opened, options)
+        return opened, not_run
+
+    def _data(self, suite: type[Suite]) -> Path | None:
+        return self.own.get(suite.name) or self.own.get(suite.data_from) or self.shared
 
 
-def plan(
-    names: Sequence[str], shared: Path | None, own: Mapping[str, Path], options: Options
-) -> Plan:
-    """Open each suite on its `own` data or else on the `shared` data.
-
-    A suite that is named, or given its own data, must open. Under `all`, the others are passed
-    over if their data is missing.
-    """
-    for name in [*(name for name in names if name != ALL), *own]:
-        check_suite(name)
-    if ALL not in names and (unused := own.keys() - {*names, *map(SAME_DATA.get, names)}):
-        raise InputError(f"{min(unused)} has data but is not to be run. Add --suite {min(unused)}.")
-    if shared and not shared.exists():
-        raise InputError(f"{shared}: does not exist. Check the path.")
-    planned = Plan()
-    for name in SUITES if ALL in names else dict.fromkeys(names):
-        data = own.get(name) or own.get(SAME_DATA.get(name, name)) or shared
-        required = name in names or name in own
-        if required and data is None:
-            raise no_data(name)
-        # Under `all`, a file that is not given to one suite is a clip manifest.
-        if data is None or (data.is_file() and not required and name != "clips"):
-            planned.not_run[name] = SUITES[name].needs
-            continue
-        try:
-            planned.suites[name] = open_suite(name, data, options)
-        except MissingData as error:
-            if required:
-                raise
-            planned.not_run[name] = error.needs
-    if not planned.suites:
-        raise InputError(
-            f"{shared}: holds no suite's data. Name a suite with --suite to see what it needs."
-        )
-    check_texts_are_used(planned.suites, options)
-    return planned
-
-
-def check_texts_are_used(suites: Collection[str], options: Options) -> None:
-    if options.texts and "clips" not in suites:
+def check_texts_are_used(suites: Iterable[Suite | type[Suite]], options: Options) -> None:
+    if options.texts and not any(suite.takes_texts for suite in suites):
         raise InputError("Only the suite clips ranks given texts. Run it, or leave them out.")
-
-
-def no_data(name: str) -> InputError:
-    check_suite(name)
-    return InputError(f"The suite {name} needs {SUITES[name].needs}. Give it with --data.")

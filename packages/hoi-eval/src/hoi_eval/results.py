@@ -4,8 +4,9 @@ import base64
 import io
 import os
 import platform
-from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field, fields
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ import numpy as np
 from PIL import Image
 
 from hoi_data import InputError
-from hoi_data.files import write_json
+from hoi_data.files import StrPath, locked, write_json
 from hoi_data.tables import write_table
 from hoi_data.video import segment_middles
 from hoi_eval.predictions import COLUMNS, Prediction, commonest_mistakes, confusions
@@ -40,50 +41,92 @@ def check_free(folder: Path) -> None:
             raise InputError(f"{folder / name}: would be replaced. Move it, or give another --out.")
 
 
-def write_results(
-    folder: Path,
-    suites: Mapping[str, SuiteResult],
-    *,
-    model: Mapping[str, Any],
-    data: Mapping[str, str],
-    not_run: Mapping[str, str],
-    decoder: str,
-) -> dict[str, Any]:
-    """Write the three files, and return what `results.json` holds."""
-    record = {
-        "format_version": FORMAT_VERSION,
-        "model": model,
-        "protocol": {
-            "data": data,
-            "decoder": decoder,
-            "confidence": CONFIDENCE,
-            "resamples": RESAMPLES,
-        },
-        "versions": {
-            "python": platform.python_version(),
-            **{name: version(name) for name in ("hoi-eval", "hoi-data", "torch", "numpy")},
-        },
-        "suites": {name: _figures(result) for name, result in suites.items()},
-        "not_run": not_run,
-    }
-    details = {name: _details(result, decoder) for name, result in suites.items()}
-    rows = [{"suite": name, **row} for name, result in suites.items() for row in result.predictions]
-    check_free(folder)
-    write_table(folder / PREDICTIONS_FILE, rows, None if rows else ["suite", *COLUMNS])
-    write_json(
-        folder / DETAILS_FILE, {"format_version": FORMAT_VERSION, "suites": details}, indent=None
-    )
-    write_json(folder / RESULTS_FILE, record)  # Last, since it marks the folder as finished.
-    return record
+@contextmanager
+def held(folder: Path) -> Iterator[None]:
+    """Keep other processes out of a free folder. One made for this goes again if it stays empty."""
+    made = [path for path in (folder, *folder.parents) if not path.exists()]
+    with locked(folder):
+        try:
+            check_free(folder)
+            yield
+        finally:
+            with suppress(OSError):
+                for path in made:
+                    path.rmdir()
+
+
+@dataclass(frozen=True)
+class Results:
+    """One model's results on several suites."""
+
+    suites: dict[str, SuiteResult]
+    not_run: dict[str, str]
+    """What each suite that found no data needs."""
+    record: dict[str, Any] = field(repr=False)
+    """What `results.json` holds."""
+    rank: int
+    """Of this process, among those that shared the work. Only rank 0 saves."""
+    _details: dict[str, Any] = field(repr=False)
+
+    @classmethod
+    def of(
+        cls,
+        suites: Mapping[str, SuiteResult],
+        *,
+        name: str,
+        data: Mapping[str, str],
+        fingerprint: str | None = None,
+        not_run: dict[str, str] | None = None,
+        decoder: str = "pyav",
+        rank: int = 0,
+    ) -> "Results":
+        """Gather results by suite, with the model's `name` and where each suite's `data` was.
+
+        The frames that a report shows are read now, so the videos may be gone by `save`.
+        """
+        record = {
+            "format_version": FORMAT_VERSION,
+            "model": {"name": name, "fingerprint": fingerprint},
+            "protocol": {
+                "data": dict(data),
+                "decoder": decoder,
+                "confidence": CONFIDENCE,
+                "resamples": RESAMPLES,
+            },
+            "versions": {
+                "python": platform.python_version(),
+                **{each: version(each) for each in ("hoi-eval", "hoi-data", "torch", "numpy")},
+            },
+            "suites": {suite: _figures(result) for suite, result in suites.items()},
+            "not_run": not_run or {},
+        }
+        details = {suite: _details(result, decoder) for suite, result in suites.items() if not rank}
+        return cls(dict(suites), not_run or {}, record, rank, details)
+
+    def save(self, out: StrPath) -> None:
+        """Write `results.json`, `predictions.csv` and `details.json` into a folder without them."""
+        if self.rank:
+            return
+        check_free(folder := Path(out))
+        rows = [
+            {"suite": name, **row}
+            for name, result in self.suites.items()
+            for row in result.predictions
+        ]
+        write_table(folder / PREDICTIONS_FILE, rows, None if rows else ["suite", *COLUMNS])
+        details = {"format_version": FORMAT_VERSION, "suites": self._details}
+        write_json(folder / DETAILS_FILE, details, indent=None)
+        write_json(folder / RESULTS_FILE, self.record)  # Last, as it marks the folder finished.
 
 
 def _figures(result: SuiteResult) -> dict[str, Any]:
-    names = (field.name for field in fields(result) if not field.name.startswith("_"))
+    names = (each.name for each in fields(result) if not each.name.startswith("_"))
     return {name: getattr(result, name) for name in names}
 
 
 def _details(result: SuiteResult, decoder: str) -> dict[str, Any]:
     return {
+        "layout": result._layout and asdict(result._layout),
         "samples": {name: score.samples for name, score in result._scores.items()},
         "limits": {name: score.limits for name, score in result._scores.items()},
         "verbs": result._verbs,

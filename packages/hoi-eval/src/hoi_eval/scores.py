@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from hoi_data import InputError
+from hoi_eval.layout import Layout
 from hoi_eval.predictions import Prediction
 from hoi_eval.shots import Input
 
@@ -27,6 +29,21 @@ class Score:
     best_constant: float | None = None
     limits: tuple[float, float] = (0, 100)
     """The least and the most that a sample can score."""
+
+    @classmethod
+    def of(
+        cls,
+        samples: Mapping[str, float],
+        *,
+        chance: float | None = None,
+        best_constant: float | None = None,
+        limits: tuple[float, float] = (0, 100),
+    ) -> "Score":
+        """The mean of `samples`, which gives each one's score by its id."""
+        values = {str(name): float(value) for name, value in samples.items()}
+        if not (values and np.isfinite(list(values.values())).all()):
+            raise InputError("A score has no samples, or one is NaN or infinite. Skip such clips.")
+        return cls((values,), chance, best_constant, limits)
 
     @property
     def value(self) -> float:
@@ -125,6 +142,7 @@ class SuiteResult:
     _predictions: Sequence[Prediction] = field(default=(), repr=False)
     _facts: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
     """More columns of `predictions`, by id."""
+    _layout: Layout | None = field(default=None, repr=False)
 
     @property
     def predictions(self) -> list[dict[str, Any]]:
@@ -132,28 +150,50 @@ class SuiteResult:
         return [{**each.row(), **self._facts.get(each.id, {})} for each in self._predictions]
 
 
+def require_some(scored: object, skipped: Mapping[str, str]) -> None:
+    """Refuse to report on nothing."""
+    if scored:
+        return
+    if not skipped:
+        raise InputError("Nothing could be scored: the suite asked nothing. Check its data.")
+    raise InputError(
+        f"Nothing could be scored: all {len(skipped)} were skipped. The first:\n"
+        + next(iter(skipped.values()))
+    )
+
+
 def summarise(
     scores: dict[str, Score],
     *,
-    count: int,
-    skipped: Mapping[str, str],
-    protocol: dict[str, Any],
-    examples: Sequence[Example],
+    count: int | None = None,
+    skipped: Mapping[str, str] | None = None,
+    protocol: dict[str, Any] | None = None,
+    examples: Sequence[Example] = (),
     predictions: Sequence[Prediction] = (),
     verbs: dict[str, str] | None = None,
     notes: Sequence[str] = (),
 ) -> SuiteResult:
-    """`verbs` gives the verb of each sample's id, in a suite that classifies verbs."""
+    """A suite's result, with intervals, from its scores by the name of the metric.
+
+    Args:
+        count: How many samples were scored. By default, the distinct ids in `scores`.
+        skipped: By id, why each of the others was not.
+        protocol: The choices behind the figures, as values that JSON can hold.
+        verbs: The verb of each sample's id, in a suite that classifies verbs.
+        notes: What a reader of the figures should know.
+    """
+    skipped = skipped or {}
+    require_some(scores, skipped)
     named = scores.items()
     return SuiteResult(
         metrics={name: score.value for name, score in named},
-        count=count,
+        count=count or len({name for score in scores.values() for name in score.samples[0]}),
         skipped=[{"id": name, "reason": reason} for name, reason in skipped.items()],
         intervals={name: score.interval() for name, score in named},
         chance={name: score.chance for name, score in named if score.chance is not None},
         best_constant={name: s.best_constant for name, s in named if s.best_constant is not None},
         per_verb=_per_verb(scores, verbs) if verbs else {},
-        protocol=protocol,
+        protocol=protocol or {},
         notes=list(notes),
         _scores=scores,
         _examples=list(examples),

@@ -11,7 +11,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hoi_eval.report.entries import Entry
-from hoi_eval.report.layouts import CUES, VERB_TASKS
 from hoi_eval.scores import Score
 
 # Figure 5 shows verbs with more samples than this, whose difference is more points than this.
@@ -38,11 +37,11 @@ class Chart:
     svg: str
 
 
-def suite_charts(suite: str, entries: Sequence[Entry]) -> list[Chart]:
-    if suite not in VERB_TASKS:
+def suite_charts(entries: Sequence[Entry]) -> list[Chart]:
+    layout = entries[0].layout
+    if not (layout.charted and all(entry.verbs for entry in entries)):
         return []
-    tasks = VERB_TASKS[suite]
-    compared = CUES if suite == "dehoi" else tasks
+    tasks, compared = layout.titles(layout.charted), layout.titles(layout.compared)
     charts = [_difference_chart(entry, entries[0], compared) for entry in entries[1:]]
     return [chart for chart in charts if chart] + [_accuracy_chart(e, tasks) for e in entries]
 

@@ -4,13 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
+from types import SimpleNamespace
 from typing import Any
 
 from hoi_data import InputError
 from hoi_data.files import check_format_version, read_json
+from hoi_eval.layout import Layout
 from hoi_eval.report.confusion import Confusion
 from hoi_eval.results import DETAILS_FILE, FORMAT_VERSION, RESULTS_FILE
 from hoi_eval.scores import ROUNDING, Score
+from hoi_eval.suites import SUITES
 
 Interval = tuple[float, float]
 
@@ -22,6 +25,7 @@ class Entry:
     name: str
     folder: Path
     data: str
+    layout: Layout
     count: int
     scores: dict[str, Score]
     intervals: dict[str, Interval]
@@ -69,6 +73,7 @@ def _read(path: Path, name: str) -> tuple[dict[str, Entry], dict[str, str]]:
             suite: _entry(
                 figures,
                 details["suites"][suite],
+                _layout(suite, details["suites"][suite]),
                 name=name,
                 folder=path.parent,
                 data=str(record["protocol"]["data"][suite]),
@@ -91,8 +96,20 @@ def _read_file(path: Path) -> Any:
     return record
 
 
+def _layout(suite: str, details: Mapping[str, Any]) -> Layout:
+    """The first release stored none, and had only our suites. A user's is never imported."""
+    stored = details.get("layout")
+    return Layout.of(SimpleNamespace(**stored) if stored else SUITES[suite])
+
+
 def _entry(
-    figures: Mapping[str, Any], details: Mapping[str, Any], *, name: str, folder: Path, data: str
+    figures: Mapping[str, Any],
+    details: Mapping[str, Any],
+    layout: Layout,
+    *,
+    name: str,
+    folder: Path,
+    data: str,
 ) -> Entry:
     scores = {}
     for metric, value in figures["metrics"].items():
@@ -113,6 +130,7 @@ def _entry(
         name=name,
         folder=folder,
         data=data,
+        layout=layout,
         count=int(figures["count"]),
         scores=scores,
         intervals={metric: _ends(ends) for metric, ends in figures["intervals"].items() if ends},

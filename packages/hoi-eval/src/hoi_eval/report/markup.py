@@ -43,13 +43,13 @@ def markdown_table(table: Table) -> str:
         cell = row.cells.get(metric)
         return f"{figure(cell.value, row)} {interval(cell, row)}".strip() if cell else ""
 
-    headings = [f"{column.group} {column.heading}".strip() for column in table.columns]
+    headings = [markdown_text(f"{column.group} {column.heading}") for column in table.columns]
     lines = [line(["Model", *headings]), line(["---", *["---:"] * len(headings)])]
     for row in table.rows:
         lines.append(
             line([markdown_text(row.label), *(entry(row, c.metric) for c in table.columns)])
         )
-    return "\n".join([f"**{table.title}**", "", *lines])
+    return "\n".join([f"**{markdown_text(table.title)}**", "", *lines])
 
 
 def latex_table(table: Table, notes: Sequence[str]) -> str:
@@ -66,8 +66,9 @@ def latex_table(table: Table, notes: Sequence[str]) -> str:
 
     body = []
     if groups := table.groups:
-        body.append(line(["", *(rf"\multicolumn{{{n}}}{{c}}{{{name}}}" for name, n in groups)]))
-    body.append(line(["Model", *(column.heading for column in table.columns)]))
+        spans = (rf"\multicolumn{{{n}}}{{c}}{{{latex_text(name)}}}" for name, n in groups)
+        body.append(line(["", *spans]))
+    body.append(line(["Model", *(latex_text(column.heading) for column in table.columns)]))
     for _, rows in groupby(table.rows, lambda row: row.kind):
         body.append(r"\midrule")
         body += [

@@ -5,9 +5,14 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from hoi_eval.report.entries import Entry, Interval
-from hoi_eval.report.layouts import LAYOUTS, Column
-from hoi_eval.report.published import PUBLISHED
 from hoi_eval.scores import MEAN_CLASS, ROUNDING
+
+
+@dataclass(frozen=True)
+class Column:
+    group: str
+    heading: str
+    metric: str
 
 
 @dataclass(frozen=True)
@@ -34,26 +39,32 @@ class Table:
     @property
     def groups(self) -> list[tuple[str, int]]:
         """The upper headings and how many columns each spans. Empty if there are none."""
-        runs = groupby(column.group for column in self.columns)
-        return [(group, len(list(run))) for group, run in runs if group]
+        groups = [column.group for column in self.columns]
+        return [(group, len(list(run))) for group, run in groupby(groups) if any(groups)]
 
 
-def suite_tables(suite: str, entries: Sequence[Entry]) -> list[Table]:
+def suite_tables(entries: Sequence[Entry]) -> list[Table]:
     """Only the columns that were measured, and only the rows that have one of them."""
-    measured = {metric for entry in entries for metric in entry.scores}
+    layout = entries[0].layout
+    measured = dict.fromkeys(metric for entry in entries for metric in entry.scores)
+    placed = {metric for headings in layout.tables.values() for metric in headings}
+    others = {metric: ("", metric) for metric in measured if metric not in placed}
     rows = [*map(_measured, entries), *_differences(entries), *_baselines(entries)]
-    for model, figures in PUBLISHED.get(suite, {}).items():
+    for model, figures in layout.published.items():
         cells = {metric: Cell(value) for metric, value in figures.items()}
         rows.append(Row("published", f"Published in the paper: {model}", cells))
     tables = []
-    for layout in LAYOUTS[suite]:
-        if columns := [column for column in layout.columns if column.metric in measured]:
+    for title, headings in [
+        *layout.tables.items(),
+        ("Other scores" if placed else "Scores", others),
+    ]:
+        if columns := [Column(*lines, m) for m, lines in headings.items() if m in measured]:
             metrics = [column.metric for column in columns]
             cut = [
                 replace(row, cells={m: row.cells[m] for m in metrics if m in row.cells})
                 for row in rows
             ]
-            tables.append(Table(layout.title, columns, [row for row in cut if row.cells]))
+            tables.append(Table(title, columns, [row for row in cut if row.cells]))
     return tables
 
 

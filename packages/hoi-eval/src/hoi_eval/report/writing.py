@@ -1,6 +1,7 @@
 """Assembling a report, and writing its three files."""
 
 import base64
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,9 +12,7 @@ from hoi_data import InputError
 from hoi_data.files import StrPath, write_text
 from hoi_data.reserving import check_absent, reserve
 from hoi_eval.report import markup
-from hoi_eval.report.charts import suite_charts
 from hoi_eval.report.entries import Entry, read_entries
-from hoi_eval.report.layouts import CONTROLS, SUITE_TITLES, VARIANTS, VIEWS
 from hoi_eval.report.tables import Table, suite_notes, suite_tables, suite_warnings
 
 LEGEND = (
@@ -36,6 +35,8 @@ class Section:
 
 @dataclass(frozen=True)
 class Report:
+    """The three files that were written, and the tables in them."""
+
     html: Path
     markdown: Path
     latex: Path
@@ -43,31 +44,37 @@ class Report:
 
 
 def write_report(
-    results: Sequence[StrPath], page: StrPath, *, names: Sequence[str] = (), overwrite: bool = False
+    results: StrPath | Sequence[StrPath],
+    out: StrPath,
+    *,
+    names: Sequence[str] = (),
+    overwrite: bool = False,
 ) -> Report:
-    """Write the HTML `page`, with `.md` and `.tex` files beside it.
+    """Write one HTML page, with its tables beside it as `.md` and `.tex`, as `hoi report` does.
 
     Args:
-        results: Folders that `hoi eval` wrote. Differences are taken from the first.
+        results: Folders of results, one for each model. Differences are taken from the first.
+        out: A folder, or the page's own path, ending in `.html`.
         names: What to call each one's model.
     """
-    html, markdown, latex = (Path(page).with_suffix(suffix) for suffix in (".html", ".md", ".tex"))
+    page = Path(out) if Path(out).suffix.lower() == ".html" else Path(out, "report.html")
+    html, markdown, latex = (page.with_suffix(suffix) for suffix in (".html", ".md", ".tex"))
     if not overwrite:
         check_absent(html, markdown, latex)
-    entries, not_run = read_entries([Path(path) for path in results], names)
-    if unknown := entries.keys() - SUITE_TITLES.keys():
-        raise InputError(f"This release has no suite {min(unknown)!r} to report on. Upgrade hoi.")
+    folders = [results] if isinstance(results, str | os.PathLike) else results
+    if not folders:
+        raise InputError("There are no results to report. Give a folder that hoi eval wrote.")
+    entries, not_run = read_entries([Path(path) for path in folders], names)
     sections = [
         Section(
             suite,
-            title,
+            found[0].layout.title,
             found,
-            suite_tables(suite, found),
+            suite_tables(found),
             suite_notes(found),
             suite_warnings(found),
         )
-        for suite, title in SUITE_TITLES.items()
-        if (found := entries.get(suite))
+        for suite, found in entries.items()
     ]
     texts = {html: _html(sections, not_run), markdown: _markdown(sections), latex: _latex(sections)}
     if not overwrite:
@@ -78,6 +85,8 @@ def write_report(
 
 
 def _html(sections: list[Section], not_run: dict[str, str]) -> str:
+    from hoi_eval.report.charts import suite_charts  # Matplotlib is slow to import.
+
     environment = Environment(
         loader=PackageLoader("hoi_eval.report", "."),
         autoescape=True,
@@ -87,11 +96,8 @@ def _html(sections: list[Section], not_run: dict[str, str]) -> str:
     environment.filters["base64"] = lambda text: base64.b64encode(text.encode()).decode()
     return environment.get_template("page.html.jinja").render(
         sections=sections,
-        charts={
-            section.suite: suite_charts(section.suite, section.entries) for section in sections
-        },
+        charts={section.suite: suite_charts(section.entries) for section in sections},
         not_run=not_run,
-        tasks=VARIANTS | CONTROLS | VIEWS,
         legend=LEGEND,
         skips_shown=SKIPS_SHOWN,
         figure=markup.figure,
@@ -102,7 +108,7 @@ def _html(sections: list[Section], not_run: dict[str, str]) -> str:
 def _markdown(sections: list[Section]) -> str:
     blocks = ["# Evaluation report", LEGEND]
     for section in sections:
-        blocks.append(f"## {section.title}")
+        blocks.append(f"## {markup.markdown_text(section.title)}")
         blocks += [f"> {markup.markdown_text(warning)}" for warning in section.warnings]
         blocks += map(markup.markdown_table, section.tables)
         blocks.append("\n".join(f"- {markup.markdown_text(note)}" for note in section.notes))

@@ -1,8 +1,14 @@
-"""The suites, by name."""
+"""Our suites by name, and the way from any name to a suite."""
 
+import inspect
+import pkgutil
+import sys
+from collections.abc import Mapping
 from pathlib import Path
+from types import MappingProxyType
 
 from hoi_data import InputError
+from hoi_data.factories import names_factory
 from hoi_eval.suites.base import Options, Suite
 from hoi_eval.suites.clips import Clips
 from hoi_eval.suites.dehoi import Dehoi
@@ -11,22 +17,45 @@ from hoi_eval.suites.egomcq import EgoMcq
 from hoi_eval.suites.ek_mir import EkMir, EkMirUnseen
 from hoi_eval.suites.status import Status
 
-SUITES: dict[str, type[Suite]] = {
-    "clips": Clips,
-    "dehoi": Dehoi,
-    "status": Status,
-    "droid": Droid,
-    "egomcq": EgoMcq,
-    "ek-mir": EkMir,
-    "ek-mir-unseen": EkMirUnseen,
-}
+SuiteSource = str | type[Suite]
+"""One of our suites' names, a subclass of `Suite`, or the `module:Name` of one."""
+
+SUITES: Mapping[str, type[Suite]] = MappingProxyType(
+    {suite.name: suite for suite in (Clips, Dehoi, Status, Droid, EgoMcq, EkMir, EkMirUnseen)}
+)
+"""The suites that come with hoi-eval, by name."""
 
 
-def check_suite(name: str) -> None:
-    if name not in SUITES:
-        raise InputError(f"Unknown suite {name!r}. Choose from {', '.join(SUITES)}.")
+def find_suite(source: SuiteSource) -> type[Suite]:
+    suite: object = source
+    if isinstance(source, str):
+        if source in SUITES:
+            return SUITES[source]
+        if not names_factory(source):
+            raise InputError(
+                f"Unknown suite {source!r}. Choose from {', '.join(SUITES)}, "
+                "or give your own as module:Name."
+            )
+        suite = _import(source)
+    if suite is Suite or not (isinstance(suite, type) and issubclass(suite, Suite)):
+        raise InputError(f"{source} is not a subclass of hoi_eval.Suite. Give the class of one.")
+    if inspect.isabstract(suite):
+        lacking = " and ".join(sorted(suite.__abstractmethods__))
+        raise InputError(f"The suite {suite.name} is incomplete. Give it the method {lacking}.")
+    if SUITES.get(suite.name, suite) is not suite:
+        raise InputError(f"The suite name {suite.name} is taken. Set another name in your class.")
+    return suite
 
 
-def open_suite(name: str, data: Path, options: Options) -> Suite:
-    check_suite(name)
-    return SUITES[name](data, options)
+def open_suite(source: SuiteSource, data: Path, options: Options) -> Suite:
+    return find_suite(source)(data, options)
+
+
+def _import(source: str) -> object:
+    sys.path.insert(0, str(Path.cwd()))  # As `python -m` would, and a script does not.
+    try:
+        return pkgutil.resolve_name(source)
+    except (ImportError, AttributeError) as error:
+        raise InputError(
+            f"Cannot import {source} ({error}). Check the name, and run hoi in the module's folder."
+        ) from None

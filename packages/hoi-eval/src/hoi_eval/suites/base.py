@@ -1,19 +1,21 @@
-"""What the suites have in common: their options, and how they find their files."""
+"""What a suite is, ours or a user's, and the options that it is given."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
 
 from hoi_data import Clip, InputError
+from hoi_data.finding import find
 from hoi_data.limits import MAX_FRAMES_PER_READ
 from hoi_data.texts import Candidate
-from hoi_eval.embedding import Embedder
+from hoi_eval.layout import Headings
+from hoi_eval.model import own_frames, required_frames
+from hoi_eval.scorer import Scorer
 from hoi_eval.scores import SuiteResult
 
 PAPER_FRAMES = 16
-SEARCH_DEPTH = 3
 VERB_LABELS = ("spoken", "class")
 TEMPLATE = "{verb} {noun}"
 
@@ -55,12 +57,44 @@ class MissingData(InputError):
 
 
 class Suite(ABC):
-    """Building a suite reads its annotations, so that faults show before a model has run."""
+    """A test of models. A subclass needs `read` and `score`; every attribute has a default."""
 
-    needs: ClassVar[str]
+    name: str
+    """In commands and results. By default the class's, as `my-suite` for `MySuite`."""
+    needs = "its data"
     """The data that the suite needs, as a noun phrase."""
+    default_frames: int | None = None
+    """Frames a clip, for a model that takes any number. None stands for the model's own."""
     clips: Sequence[Clip] = ()
     """The footage behind the samples, under their ids, to compare with what a run trained on."""
+
+    title: str
+    """Heads the suite's part of a report. By default its name."""
+    tables: Mapping[str, Headings] = {}
+    """The columns of each table, by its title. Metrics that none has get a table of their own."""
+    published: Mapping[str, Mapping[str, float]] = {}
+    """A paper's figures, by model and then by metric, to show beside the measured ones."""
+    tasks: Mapping[str, str] = {}
+    """What a report calls each task."""
+    charted: Sequence[str] = ()
+    """The tasks whose metric `TASK_top1` is charted by verb, if the result has `verbs`."""
+    compared: Sequence[str] = ()
+    """Those charted as a difference between models too. By default, all of them."""
+
+    runs_on_world = False
+    """Whether the generated world will do, when no data is named."""
+    takes_texts = False
+    """Whether it ranks `options.texts`."""
+    takes_any_file = False
+    """Whether a file that is given to all suites is meant for this one."""
+    data_from = ""
+    """The name of a suite whose data serves this one too."""
+
+    def __init_subclass__(cls) -> None:
+        # Not inherited: a variation of a suite must not pass for the original.
+        words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", cls.__name__).lower()
+        cls.name = vars(cls).get("name", words)
+        cls.title = vars(cls).get("title", cls.name)
 
     def __init__(self, data: Path, options: Options) -> None:
         if not data.exists():
@@ -71,32 +105,24 @@ class Suite(ABC):
 
     @abstractmethod
     def read(self) -> None:
-        """Read the annotations at or under `data`."""
+        """Read the annotations at or under `data`, so that faults show before a model loads."""
 
     @abstractmethod
-    def score(self, embedder: Embedder) -> SuiteResult: ...
+    def score(self, scorer: Scorer, frames: int) -> SuiteResult:
+        """Test the scorer's model on clips of `frames` frames. It may be called more than once."""
+
+    def frame_count(self, model: object) -> int:
+        asked = self.options.frames or required_frames(model)
+        return asked or self.default_frames or own_frames(model) or PAPER_FRAMES
 
     def missing(self, needs: str = "") -> MissingData:
+        """The error for data that is not there. Under `all`, the suite is then passed over."""
         return MissingData(self.data, needs or self.needs)
 
     def find(self, *patterns: str) -> Path:
         """`data` if it is a file; otherwise the nearest match of the first pattern that has one."""
         if self.data.is_file():
             return self.data
-        for pattern in patterns:
-            if path := search(self.data, pattern):
-                return path
+        if path := find(self.data, *patterns):
+            return path
         raise self.missing()
-
-
-def search(folder: Path, pattern: str) -> Path | None:
-    """The nearest match at or under `folder`. Two equally near are refused."""
-    for depth in range(SEARCH_DEPTH + 1):
-        found = sorted(
-            {path.resolve(): path for path in folder.glob("*/" * depth + pattern)}.values()
-        )
-        if len(found) > 1:
-            raise InputError(f"{folder}: holds both {found[0]} and {found[1]}. Name one of them.")
-        if found:
-            return found[0]
-    return None

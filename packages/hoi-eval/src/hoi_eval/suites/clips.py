@@ -2,12 +2,12 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from hoi_data import InputError, read_manifest
+from hoi_data import InputError, read_manifest, testbeds
 from hoi_data.texts import Candidate, distinct
 from hoi_eval.choices import (
     Outcome,
@@ -17,19 +17,31 @@ from hoi_eval.choices import (
     examples,
     mean_class_accuracy,
     predictions,
-    require_some,
 )
-from hoi_eval.embedding import Embedder
-from hoi_eval.scores import MEAN_CLASS, Score, SuiteResult, summarise
+from hoi_eval.layout import Headings
+from hoi_eval.scorer import Scorer
+from hoi_eval.scores import MEAN_CLASS, Score, SuiteResult, require_some, summarise
 from hoi_eval.shots import Span
-from hoi_eval.suites.base import PAPER_FRAMES, Suite
+from hoi_eval.suites.base import Suite
 
-MANIFEST_NAMES = ("clips.csv", "clips.tsv", "clips.jsonl", "original.csv")
+MANIFEST_NAMES = ("clips.csv", "clips.tsv", "clips.jsonl", f"{testbeds.ORIGINAL}.csv")
 PARTS = ("verb", "noun")
 
 
 class Clips(Suite):
     needs = "a clip manifest with the columns video and text"
+    runs_on_world = takes_texts = takes_any_file = True
+
+    title = "Clips: each clip against all the candidate texts"
+    tables: Mapping[str, Headings] = {
+        "Clip-to-text accuracy": {
+            "top1": "Top-1",
+            "top5": "Top-5",
+            "verb_top1": "Verb",
+            "noun_top1": "Noun",
+            f"{MEAN_CLASS}_top1": "Mean class",
+        }
+    }
 
     def read(self) -> None:
         paths = [self.data, *(self.data / name for name in MANIFEST_NAMES)]
@@ -53,14 +65,13 @@ class Clips(Suite):
                 "Give texts that include the right answers."
             )
 
-    def score(self, embedder: Embedder) -> SuiteResult:
-        frames = self.options.frames or getattr(embedder.model, "num_frames", None) or PAPER_FRAMES
+    def score(self, scorer: Scorer, frames: int) -> SuiteResult:
         questions = [
             Question(clip.id, Span.of(clip, frames), self.texts, self.answers[clip.id])
             for clip in self.clips
             if clip.id in self.answers
         ]
-        outcomes, skipped = ask(embedder, {"clips": questions})
+        outcomes, skipped = ask(scorer, {"clips": questions})
         require_some(outcomes, skipped)
         answered = outcomes["clips"]
         scores = {f"top{k}": accuracy(answered, k) for k in (1, 5)}
@@ -70,7 +81,7 @@ class Clips(Suite):
             scores,
             count=len(answered),
             skipped=self._unasked() | skipped,
-            protocol=self._protocol(frames),
+            protocol=self._protocol(),
             examples=examples(outcomes),
             predictions=predictions(outcomes, self.texts),
             notes=self._notes(),
@@ -88,8 +99,8 @@ class Clips(Suite):
             for name, o in asked.items()
         }
         wins = Counter(index for indices in right.values() for index in set(indices))
-        return Score(
-            ({name: o.share(right[name]) for name, o in asked.items()},),
+        return Score.of(
+            {name: o.share(right[name]) for name, o in asked.items()},
             chance=100 * wins.total() / len(asked) / len(labels),
             best_constant=100 * max(wins.values()) / len(asked),
         )
@@ -116,10 +127,9 @@ class Clips(Suite):
             if clip.id not in self.answers
         }
 
-    def _protocol(self, frames: int) -> dict[str, Any]:
+    def _protocol(self) -> dict[str, Any]:
         digest = hashlib.sha256(ascii(self.texts).encode()).hexdigest()[:12]
         return {
-            "frames": frames,
             "candidates": len(self.texts),
             **({"given_texts": digest} if self.options.texts else {}),
             "synthetic": any(clip.synthetic for clip in self.clips),

@@ -1,74 +1,128 @@
 """Tables 1 and 4: the verb, given the noun, with the hand or the object painted out."""
 
+from collections.abc import Container, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
-from hoi_data import Clip, InputError, read_manifest
+from hoi_data import Clip, InputError, read_manifest, testbeds
 from hoi_data.datasets.ek100 import noun_phrase
-from hoi_data.files import check_format_version, read_json
 from hoi_data.tables import read_rows
-from hoi_eval.choices import Question, ask, examples, predictions, require_some, top1_and_top5
-from hoi_eval.embedding import Embedder
-from hoi_eval.scores import Score, SuiteResult, summarise
+from hoi_data.testbeds import HAND_CENTRIC, OBJECT_CENTRIC, ORIGINAL, RECORD, VARIANTS
+from hoi_eval.choices import Question, ask, examples, predictions, top1_and_top5
+from hoi_eval.layout import HELPING_HANDS, LAVILA, METHOD, Figures, Headings, figures, top_headings
+from hoi_eval.scorer import Scorer
+from hoi_eval.scores import SuiteResult, require_some, summarise
 from hoi_eval.shots import Span
 from hoi_eval.suites.base import PAPER_FRAMES, Suite
 
-TESTBED_FORMAT = 1
-RECORD = "testbed.json"
-VARIANTS = ("original", "hand_centric", "object_centric")
-CONTROLS = {
-    "background_inpainted": "original",
-    "hand_centric_blurred": "hand_centric",
-    "object_centric_blurred": "object_centric",
-    "hand_centric_warped": "hand_centric",
-    "object_centric_warped": "object_centric",
+CONTROLS = {name: source for kinds in testbeds.CONTROLS.values() for name, source in kinds.items()}
+MADE_FROM = {HAND_CENTRIC: ORIGINAL, OBJECT_CENTRIC: ORIGINAL, **CONTROLS}
+
+CUE_TITLES = {HAND_CENTRIC: "Hand-centric", OBJECT_CENTRIC: "Object-centric"}
+VARIANT_TITLES = {**CUE_TITLES, ORIGINAL: "Original"}
+CONTROL_TITLES = {
+    "background_inpainted": "Background inpainted",
+    "hand_centric_blurred": "Hand-centric, blurred",
+    "object_centric_blurred": "Object-centric, blurred",
+    "hand_centric_warped": "Hand-centric, warped",
+    "object_centric_warped": "Object-centric, warped",
 }
-MADE_FROM = {"hand_centric": "original", "object_centric": "original", **CONTROLS}
+
+
+def _published() -> Figures:
+    rows = figures(
+        top_headings(VARIANT_TITLES),
+        {
+            LAVILA: (12.7, 30.3, 10.3, 22.9, 18.5, 42.8),
+            HELPING_HANDS: (15.7, 33.5, 14.2, 28.3, 23.8, 48.4),
+            METHOD: (19.2, 42.4, 19.5, 38.8, 26.9, 55.3),
+            "EgoVideo, on far more data": (14.1, 31.0, 16.4, 35.1, 22.9, 46.1),
+        },
+    )
+    controls = (26.1, 54.9, 18.7, 41.2, 19.6, 38.9, 19.4, 42.4, 19.5, 38.8)
+    rows[METHOD].update(zip(top_headings(CONTROL_TITLES), controls, strict=True))
+    for row in rows.values():
+        row |= {drop: round(row[whole] - row[part], 1) for drop, whole, part in _drops(row)}
+    return rows
+
+
+def _drops(metrics: Container[str]) -> list[tuple[str, str, str]]:
+    """The names of each drop, of the metric that it falls from, and of the one that it falls to."""
+    return [
+        (f"{name}_top{k}_drop", f"{source}_top{k}", f"{name}_top{k}")
+        for name, source in MADE_FROM.items()
+        for k in (1, 5)
+        if f"{name}_top{k}" in metrics
+    ]
 
 
 class Dehoi(Suite):
     needs = "a testbed folder, as hoi build-dehoi writes it"
+    default_frames = PAPER_FRAMES
+    runs_on_world = True
+
+    title = "DEHOI: the verb, with the hand or the object removed"
+    tables: Mapping[str, Headings] = {
+        "DEHOI accuracy (as in the paper's Table 1)": top_headings(VARIANT_TITLES),
+        "DEHOI drop from the originals (as in the paper's Table 1)": top_headings(
+            CUE_TITLES, "_drop"
+        ),
+        "DEHOI artefact controls (as in the paper's Table 4)": top_headings(CONTROL_TITLES),
+        "DEHOI drop of each control from the clips it alters": top_headings(
+            CONTROL_TITLES, "_drop"
+        ),
+    }
+    published = _published()
+    tasks = VARIANT_TITLES | CONTROL_TITLES
+    charted = tuple(VARIANT_TITLES)
+    compared = tuple(CUE_TITLES)
 
     def read(self) -> None:
         # A testbed may hold the world that it is built from, so its record is looked for first.
-        here = (self.folder / "hand_centric.csv").exists()
-        folder = self.folder if here else self.find(RECORD, "hand_centric.csv").parent
-        self.record = _read_record(folder / RECORD)
-        if not (folder / "hand_centric.csv").exists():
+        if not (marker := testbeds.manifest(self.folder, HAND_CENTRIC)).exists():
+            self.folder = self.find(RECORD, marker.name).parent
+        self.record = testbeds.finished_record(self.folder)
+        paths = {name: testbeds.manifest(self.folder, name) for name in (*VARIANTS, *CONTROLS)}
+        if not paths[HAND_CENTRIC].exists():
             raise self.missing()
-        self.frames = self._frame_count(folder)
-        built = [*VARIANTS, *(name for name in CONTROLS if (folder / f"{name}.csv").exists())]
+        settings = self.record.get("settings")
+        self.built_for = settings.get("eval_frames") if isinstance(settings, dict) else None
+        self.default_frames = self.built_for or self.default_frames
+        self._check_frames(self.options.frames, "Leave out --frames")
         self.variants = {
-            name: {clip.id: clip for clip in read_manifest(folder / f"{name}.csv")}
-            for name in built
+            name: {clip.id: clip for clip in read_manifest(path)}
+            for name, path in paths.items()
+            if name in VARIANTS or path.exists()
         }
-        self.clips = list(self.variants["original"].values())
+        self.clips = list(self.variants[ORIGINAL].values())
         spoken = {_spelling(clip.verb) for clip in self.clips if clip.verb}
         if not spoken:
             raise self.missing("a testbed whose clips have a verb")
-        self.taxonomy = (folder / "verbs.csv").exists()
-        keys = _read_classes(folder / "verbs.csv") if self.taxonomy else enumerate(sorted(spoken))
+        self.taxonomy = (verbs := self.folder / testbeds.VERBS).exists()
+        keys = _read_classes(verbs) if self.taxonomy else enumerate(sorted(spoken))
         self.keys: dict[int, str] = dict(keys)
         self._candidates = cache(self._sentences)
 
-    def score(self, embedder: Embedder) -> SuiteResult:
+    def score(self, scorer: Scorer, frames: int) -> SuiteResult:
+        self._check_frames(frames, f"Score a model that takes them, not only {frames}")
         classes, skipped = self._classify()
         outcomes, unread = ask(
-            embedder, {name: self._questions(name, classes) for name in VARIANTS}
+            scorer, {name: self._questions(name, classes, frames) for name in VARIANTS}
         )
         skipped |= unread
         require_some(outcomes, skipped)
         shown = examples(outcomes)
         classes = {name: index for name, index in classes.items() if name not in unread}
         for control in [name for name in self.variants if name in CONTROLS]:
-            answered, unread = ask(embedder, {control: self._questions(control, classes)})
+            answered, unread = ask(scorer, {control: self._questions(control, classes, frames)})
             outcomes |= answered
             skipped |= {f"{control}/{name}": reason for name, reason in unread.items()}
         scores = top1_and_top5(outcomes)
+        drops = {drop: scores[whole].minus(scores[part]) for drop, whole, part in _drops(scores)}
         return summarise(
-            scores | _drops(scores),
+            scores | {name: drop for name, drop in drops.items() if drop},
             count=len(classes),
             skipped=skipped,
             verbs={name: self._verb(name, index) for name, index in classes.items()},
@@ -78,22 +132,19 @@ class Dehoi(Suite):
             notes=self._notes(),
         )
 
-    def _frame_count(self, folder: Path) -> int:
+    def _check_frames(self, frames: int | None, remedy: str) -> None:
         """A testbed that holds only the evaluated frames cannot be sampled at another count."""
-        settings = self.record.get("settings")
-        built_for = settings.get("eval_frames") if isinstance(settings, dict) else None
-        if built_for and self.options.frames not in (None, built_for):
+        if self.built_for and frames not in (None, self.built_for):
             raise InputError(
-                f"{folder}: holds only what an evaluation at {built_for} frames reads. "
-                "Leave out --frames, or build it again without --eval-frames."
+                f"{self.folder}: holds only what an evaluation at {self.built_for} frames reads. "
+                f"{remedy}, or build it again without --eval-frames."
             )
-        return self.options.frames or built_for or PAPER_FRAMES
 
     def _classify(self) -> tuple[dict[str, int], dict[str, str]]:
         """The verb class of each clip that can be scored, and why the others cannot."""
         by_key = {key: index for index, key in self.keys.items()}
         classes, skipped = {}, {}
-        for name, clip in self.variants["original"].items():
+        for name, clip in self.variants[ORIGINAL].items():
             numbered = self.taxonomy and clip.verb_class is not None
             index = clip.verb_class if numbered else by_key.get(_spelling(clip.verb))
             if absent := [variant for variant in VARIANTS if name not in self.variants[variant]]:
@@ -107,20 +158,20 @@ class Dehoi(Suite):
         return classes, skipped
 
     def _verb(self, name: str, index: int) -> str:
-        spoken = _spelling(self.variants["original"][name].verb)
+        spoken = _spelling(self.variants[ORIGINAL][name].verb)
         return spoken if self.options.verb_labels == "spoken" else self.keys[index]
 
-    def _questions(self, variant: str, classes: dict[str, int]) -> list[Question]:
+    def _questions(self, variant: str, classes: dict[str, int], frames: int) -> list[Question]:
         return [
-            self._question(clip, classes[name])
+            self._question(clip, classes[name], frames)
             for name, clip in self.variants[variant].items()
             if name in classes
         ]
 
-    def _question(self, clip: Clip, index: int) -> Question:
-        noun = self.variants["original"][clip.id].noun
+    def _question(self, clip: Clip, index: int, frames: int) -> Question:
+        noun = self.variants[ORIGINAL][clip.id].noun
         options = self._candidates(self._verb(clip.id, index), index, noun)
-        return Question(clip.id, Span.of(clip, self.frames), options, list(self.keys).index(index))
+        return Question(clip.id, Span.of(clip, frames), options, list(self.keys).index(index))
 
     def _sentences(self, verb: str, index: int, noun: str) -> list[str]:
         """One for each class key, with `verb` in place of the key of its own class."""
@@ -128,14 +179,12 @@ class Dehoi(Suite):
         return [self.options.sentence(each.replace("-", " "), noun_phrase(noun)) for each in verbs]
 
     def _protocol(self) -> dict[str, Any]:
-        generated = any(clip.synthetic for clip in self.clips)
         return {
-            "frames": self.frames,
             "candidates": len(self.keys),
             "verb_labels": self.options.verb_labels,
             "template": self.options.template,
             "inpainter": self.record.get("inpainter"),
-            "synthetic": bool(self.record.get("synthetic")) or generated,
+            "synthetic": bool(self.record.get("synthetic")),
         }
 
     def _notes(self) -> list[str]:
@@ -154,35 +203,9 @@ class Dehoi(Suite):
         return notes
 
 
-def built_from_world(folder: Path) -> bool:
-    """Whether `folder` is a testbed that was built from the generated world."""
-    return bool(_read_record(folder / RECORD).get("synthetic"))
-
-
-def _drops(scores: dict[str, Score]) -> dict[str, Score]:
-    """How far each kind of clip scores below the kind that it was made from, clip by clip."""
-    return {
-        f"{name}_top{k}_drop": drop
-        for name, source in MADE_FROM.items()
-        for k in (1, 5)
-        if (score := scores.get(f"{name}_top{k}"))
-        and (drop := scores[f"{source}_top{k}"].minus(score))
-    }
-
-
 def _spelling(verb: str) -> str:
     """As EPIC-KITCHENS spells verbs, so that "Pick up" and "pick-up" are one."""
     return "-".join(normalize("NFC", verb).lower().replace("_", " ").split())
-
-
-def _read_record(path: Path) -> dict[str, Any]:
-    if not path.exists():  # The generated world's true variants come without one.
-        return {}
-    record = read_json(path)
-    check_format_version(record, TESTBED_FORMAT, path)
-    if record.get("complete") is False:
-        raise InputError(f"{path.parent}: is unfinished. Run hoi build-dehoi again to resume it.")
-    return dict(record)
 
 
 def _read_classes(path: Path) -> list[tuple[int, str]]:

@@ -1,34 +1,50 @@
 """Table 3, right: the verb of a robot's instruction, from each of its cameras."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 
 from hoi_data import InputError
 from hoi_data.datasets.droid import LANGUAGE_FILES, Episode, read_raw
 from hoi_data.datasets.droid_lerobot import is_droid, read_lerobot
-from hoi_eval.choices import (
-    Outcome,
-    Question,
-    ask,
-    count_ids,
-    examples,
-    predictions,
-    require_some,
-    top1_and_top5,
-)
-from hoi_eval.embedding import Embedder
+from hoi_data.finding import nearest
+from hoi_eval.choices import Outcome, Question, ask, examples, predictions, top1_and_top5
+from hoi_eval.layout import HELPING_HANDS, LAVILA, METHOD, Headings, figures, top_headings
+from hoi_eval.scorer import Scorer
 from hoi_eval.scores import SuiteResult, summarise
 from hoi_eval.shots import Span
-from hoi_eval.suites.base import PAPER_FRAMES, Suite, search
+from hoi_eval.suites.base import PAPER_FRAMES, Suite
 from hoi_eval.suites.instructions import single_action
 
 VERB_COUNT = 20
-VIEWS = ("left", "right", "exterior_1", "exterior_2", "wrist")
+VIEWS = {
+    "left": "Left view",
+    "right": "Right view",
+    "exterior_1": "Exterior camera 1",
+    "exterior_2": "Exterior camera 2",
+    "wrist": "Wrist view",
+}
 
 
 class Droid(Suite):
     needs = "DROID as a LeRobot v2 or v3 folder, or raw with its language file"
+    default_frames = PAPER_FRAMES
+
+    title = "DROID: the verb of a robot's instruction"
+    tables: Mapping[str, Headings] = {
+        "DROID accuracy (as in the paper's Table 3)": top_headings(VIEWS)
+    }
+    published = figures(
+        top_headings({view: VIEWS[view] for view in ("left", "right", "wrist")}),
+        {
+            LAVILA: (2.9, 20.1, 2.9, 20.3, 2.6, 17.3),
+            HELPING_HANDS: (4.0, 25.8, 4.3, 25.6, 3.2, 18.9),
+            METHOD: (4.7, 26.0, 4.7, 26.1, 3.4, 20.6),
+        },
+    )
+    tasks = VIEWS
+    charted = tuple(VIEWS)
 
     def read(self) -> None:
         episodes, self.unreadable = self._read_episodes()
@@ -54,25 +70,21 @@ class Droid(Suite):
             "single_verb": len(single),
             "common_verb": len(self.episodes),
         }
-        self.frames = self.options.frames or PAPER_FRAMES
         self._candidates = cache(self._sentences)
 
-    def score(self, embedder: Embedder) -> SuiteResult:
+    def score(self, scorer: Scorer, frames: int) -> SuiteResult:
         outcomes: dict[str, list[Outcome]] = {}
         skipped = dict(self.unreadable)
         for view in VIEWS:
-            questions = [self._question(each, view) for each in self.episodes if view in each.views]
-            answered, unread = ask(embedder, {view: questions})
+            questions = [self._question(e, view, frames) for e in self.episodes if view in e.views]
+            answered, unread = ask(scorer, {view: questions})
             outcomes |= answered
             skipped |= {f"{view}/{name}": reason for name, reason in unread.items()}
-        require_some(outcomes, skipped)
         return summarise(
             top1_and_top5(outcomes),
-            count=count_ids(outcomes),
             skipped=skipped,
             verbs={each.id: self.actions[each.id].verb for each in self.episodes},
             protocol={
-                "frames": self.frames,
                 "candidates": len(self.verbs),
                 "verbs": self.verbs,
                 "template": self.options.template,
@@ -84,13 +96,19 @@ class Droid(Suite):
         )
 
     def _read_episodes(self) -> tuple[list[Episode], dict[str, str]]:
-        info = self.data if self.data.name == "info.json" else search(self.data, "meta/info.json")
-        if info and is_droid(info.absolute().parents[1]):
-            return read_lerobot(info.absolute().parents[1]), {}
+        files = [self.data] if self.data.is_file() else nearest(self.data, "info.json")
+        infos = [path.absolute() for path in files if path.match("info.json")]
+        roots = [i.parents[1] for i in infos if i.parent.name == "meta" and is_droid(i.parents[1])]
+        if len(roots) > 1:
+            raise InputError(
+                f"{self.data}: holds both {roots[0]} and {roots[1]}. Name one of them."
+            )
+        if roots:
+            return read_lerobot(roots[0]), {}
         return read_raw(self.folder, self.find(*LANGUAGE_FILES))
 
-    def _question(self, episode: Episode, view: str) -> Question:
-        action, shot = self.actions[episode.id], Span.of(episode.views[view], self.frames)
+    def _question(self, episode: Episode, view: str, frames: int) -> Question:
+        action, shot = self.actions[episode.id], Span.of(episode.views[view], frames)
         return Question(
             episode.id, shot, self._candidates(action.noun), self.verbs.index(action.verb)
         )

@@ -1,20 +1,32 @@
 """Table 7, left: which of five clips a narration describes."""
 
+from collections.abc import Mapping
+
 from hoi_data import Clip, InputError
 from hoi_data.datasets import ego4d
 from hoi_data.datasets.egomcq import KINDS, Choice, read_questions
-from hoi_eval.choices import Question, accuracy, ask, count_ids, examples, predictions, require_some
-from hoi_eval.embedding import Embedder
-from hoi_eval.scores import SuiteResult, summarise
+from hoi_eval.choices import Question, multiple_choice
+from hoi_eval.layout import HELPING_HANDS, LAVILA, METHOD, Headings, figures
+from hoi_eval.scorer import Scorer
+from hoi_eval.scores import SuiteResult
 from hoi_eval.shots import Span
 from hoi_eval.suites.base import Suite
 
 FRAMES = 4
 """The paper gives no count. Helping Hands' script, whose scores it reprints, always uses this."""
+HEADINGS = {"inter": "Inter-video", "intra": "Intra-video"}
 
 
 class EgoMcq(Suite):
+    name = "egomcq"
     needs = "egomcq.json and its Ego4D videos"
+    default_frames = FRAMES
+
+    title = "EgoMCQ: which of five clips a narration describes"
+    tables: Mapping[str, Headings] = {"EgoMCQ accuracy (as in the paper's Table 7)": HEADINGS}
+    published = figures(
+        HEADINGS, {LAVILA: (94.2, 63.2), HELPING_HANDS: (94.5, 63.0), METHOD: (93.9, 62.5)}
+    )
 
     def read(self) -> None:
         path = self.find("egomcq.json")
@@ -25,27 +37,17 @@ class EgoMcq(Suite):
         except InputError:
             raise self.missing(f"the Ego4D videos, beside {path.name}") from None
         self.videos = {uid: ego4d.video_path(folder, uid) for uid in uids}
-        self.frames = self.options.frames or FRAMES
-        spans = {asked.id: self._span(asked.choices[asked.answer]) for asked in self.questions}
+        spans = {q.id: self._span(q.choices[q.answer], FRAMES) for q in self.questions}
         self.clips = [Clip(id=i, video=s.video, start=s.start, end=s.end) for i, s in spans.items()]
 
-    def score(self, embedder: Embedder) -> SuiteResult:
+    def score(self, scorer: Scorer, frames: int) -> SuiteResult:
         tasks: dict[str, list[Question]] = {kind: [] for kind in KINDS.values()}
         for asked in self.questions:
-            clips = [self._span(choice) for choice in asked.choices]
+            clips = [self._span(choice, frames) for choice in asked.choices]
             tasks[asked.kind].append(Question(asked.id, asked.text, clips, asked.answer))
-        outcomes, skipped = ask(embedder, tasks)
-        require_some(outcomes, skipped)
-        return summarise(
-            {kind: accuracy(answered) for kind, answered in outcomes.items()},
-            count=count_ids(outcomes),
-            skipped=skipped,
-            protocol={"frames": self.frames},
-            examples=examples(outcomes),
-            predictions=predictions(outcomes),
-        )
+        return multiple_choice(scorer, tasks)
 
-    def _span(self, choice: Choice) -> Span:
+    def _span(self, choice: Choice, frames: int) -> Span:
         # As upstream, a clip that is shorter than its frames runs on until it has them.
-        end = max(choice.end, choice.start + self.frames / ego4d.FPS)
-        return Span(self.videos[choice.video_uid], self.frames, choice.start, end)
+        end = max(choice.end, choice.start + frames / ego4d.FPS)
+        return Span(self.videos[choice.video_uid], frames, choice.start, end)

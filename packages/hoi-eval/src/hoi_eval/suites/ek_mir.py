@@ -1,6 +1,6 @@
 """Table 7, right: multi-instance retrieval on EPIC-KITCHENS-100, whole and on unseen pairs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,9 @@ from hoi_data import Clip, InputError
 from hoi_data.datasets import ek100
 from hoi_data.files import read_text
 from hoi_data.tables import NoHeaderError, read_rows
-from hoi_eval.choices import require_some
-from hoi_eval.embedding import Embedder
+from hoi_eval.layout import HELPING_HANDS, LAVILA, METHOD, Headings, figures
 from hoi_eval.ranking import ranking_examples, ranking_scores
+from hoi_eval.scorer import Scorer
 from hoi_eval.scores import SuiteResult, summarise
 from hoi_eval.shots import Span
 from hoi_eval.suites.base import PAPER_FRAMES, Suite
@@ -21,10 +21,27 @@ CLIPS = "EPIC_100_retrieval_test.csv"
 SENTENCES = "EPIC_100_retrieval_test_sentence.csv"
 TRAINING_SENTENCES = "EPIC_100_retrieval_train_sentence.csv"
 FULL_SIZE = (9668, 3842)
+HEADINGS = {
+    metric + way: (group, heading)
+    for metric, group in (("map", "mAP"), ("ndcg", "nDCG"))
+    for way, heading in (("_v2t", "Video to text"), ("_t2v", "Text to video"), ("", "Mean"))
+}
 
 
 class EkMir(Suite):
     needs = "a folder with EPIC-KITCHENS-100's annotations and its validation videos"
+    default_frames = PAPER_FRAMES
+
+    title = "EK-MIR: multi-instance retrieval"
+    tables: Mapping[str, Headings] = {"EK-MIR (as in the paper's Table 7)": HEADINGS}
+    published = figures(
+        HEADINGS,
+        {
+            LAVILA: (39.7, 31.7, 35.7, 36.1, 33.2, 34.6),
+            HELPING_HANDS: (42.3, 32.7, 37.5, 39.3, 36.2, 37.8),
+            METHOD: (40.4, 32.6, 36.5, 40.1, 37.5, 38.8),
+        },
+    )
 
     def read(self) -> None:
         sentences = self._annotation(SENTENCES)
@@ -32,19 +49,17 @@ class EkMir(Suite):
         self.sentences = read_sentences(sentences, self.clips)
         if not any(clip.video.exists() for clip in self.clips):
             raise self.missing("EPIC-KITCHENS-100's videos, in one folder with its annotations")
-        self.protocol: dict[str, Any] = {"frames": self.options.frames or PAPER_FRAMES}
+        self.protocol: dict[str, Any] = {}
 
-    def score(self, embedder: Embedder) -> SuiteResult:
-        shots = {clip.id: Span.of(clip, self.protocol["frames"]) for clip in self.clips}
+    def score(self, scorer: Scorer, frames: int) -> SuiteResult:
+        shots = {clip.id: Span.of(clip, frames) for clip in self.clips}
         texts = {sentence.id: sentence.text for sentence in self.sentences}
-        embedder.embed([*shots.values(), *texts.values()])
-        skipped = {name: why for name, shot in shots.items() if (why := embedder.fault([shot]))}
-        shots = {name: shot for name, shot in shots.items() if name not in skipped}
-        require_some(shots, skipped)
+        rows, skipped = scorer.compare(shots, list(texts.values()))
+        shots = {name: shots[name] for name in rows}
+        similarity = np.stack([rows.pop(name) for name in shots])  # Not two copies of 300 MB.
         relevancy = relevancy_matrix([c for c in self.clips if c.id in shots], self.sentences)
         if not (relevancy == 1).any():
             raise InputError(f"{self.data}: no sentence fits any of the clips. Score more clips.")
-        similarity = embedder.similarity(list(shots.values()), list(texts.values()))
         scores = ranking_scores(similarity, relevancy, list(shots), list(texts))
         notes = self._notes(len(shots), len(texts))
         unmatched = len(shots) - scores["map_v2t"].count, len(texts) - scores["map_t2v"].count
@@ -76,6 +91,19 @@ class EkMir(Suite):
 
 
 class EkMirUnseen(EkMir):
+    data_from = EkMir.name
+
+    title = "EK-MIR-Unseen: retrieval on unseen pairs of verb and noun"
+    tables: Mapping[str, Headings] = {"EK-MIR-Unseen (as in the paper's Table 7)": HEADINGS}
+    published = figures(
+        HEADINGS,
+        {
+            LAVILA: (33.8, 41.6, 37.7, 30.6, 23.7, 27.2),
+            HELPING_HANDS: (33.4, 41.5, 37.4, 31.9, 25.7, 28.8),
+            METHOD: (33.7, 41.0, 37.4, 33.2, 27.2, 30.2),
+        },
+    )
+
     def read(self) -> None:
         super().read()
         if listed := self.options.unseen_ids:

@@ -1,63 +1,74 @@
 """Table 3, left: object states and their changes, on STATUS Bench."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from hoi_data import Clip, InputError
 from hoi_data.datasets import ego4d
 from hoi_data.datasets.status import Pair, State, find_images, read_pairs
-from hoi_eval.choices import Question, accuracy, ask, count_ids, examples, predictions, require_some
-from hoi_eval.embedding import Embedder
-from hoi_eval.scores import SuiteResult, summarise
+from hoi_eval.choices import Question, multiple_choice
+from hoi_eval.layout import HELPING_HANDS, LAVILA, METHOD, Headings, figures
+from hoi_eval.model import required_frames
+from hoi_eval.scorer import Scorer
+from hoi_eval.scores import SuiteResult
 from hoi_eval.shots import Stills
 from hoi_eval.suites.base import Suite
 
-FRAMES = 4
-TASKS = ("state_identification", "image_retrieval", "change_identification")
+TASKS = {
+    "state_identification": "State identification",
+    "image_retrieval": "Image retrieval",
+    "change_identification": "Change identification",
+}
 
 Frame = tuple[Path, int]
 
 
 class Status(Suite):
     needs = "STATUS_Bench.json, with its images/ folder or its Ego4D videos"
+    default_frames = 4
+
+    title = "STATUS Bench: object states and their changes"
+    tables: Mapping[str, Headings] = {"STATUS Bench accuracy (as in the paper's Table 3)": TASKS}
+    published = figures(
+        TASKS,
+        {LAVILA: (49.1, 50.5, 24.7), HELPING_HANDS: (48.4, 50.7, 26.5), METHOD: (49.4, 50.7, 30.0)},
+    )
 
     def read(self) -> None:
         self.path = self.find("STATUS_Bench.json", "STATUS_Bench*.json")
         self.pairs = read_pairs(self.path)
         from_images = self._image_frames()
         self.source = "images" if from_images else "videos"
-        self.frames = from_images or self._video_frames()
-        self.copies = max((self.options.frames or FRAMES) // 2, 1)
+        self.pictures = from_images or self._video_frames()
         self.clips = [_moment(pair, state) for pair in self.pairs for state in pair.states]
 
-    def score(self, embedder: Embedder) -> SuiteResult:
+    def frame_count(self, model: object) -> int:
+        """Even, so that both states of a change show equally long, if the model allows that."""
+        count = super().frame_count(model)
+        return count if count == required_frames(model) else max(count - count % 2, 2)
+
+    def score(self, scorer: Scorer, frames: int) -> SuiteResult:
         tasks: dict[str, list[Question]] = {task: [] for task in TASKS}
         for pair in self.pairs:
-            for task, question in self._questions(pair):
+            for task, question in self._questions(pair, frames):
                 tasks[task].append(question)
-        outcomes, skipped = ask(embedder, tasks)
-        require_some(outcomes, skipped)
-        no_changes = f"{self.path.name} is the first version, which has no change task."
-        return summarise(
-            {task: accuracy(answered) for task, answered in outcomes.items()},
-            count=count_ids(outcomes),
-            skipped=skipped,
-            protocol={"frames": 2 * self.copies, "source": self.source},
-            examples=examples(outcomes),
-            predictions=predictions(outcomes),
-            notes=[] if tasks["change_identification"] else [no_changes],
-        )
+        notes = []
+        if frames == 1:
+            notes.append("The model takes one frame, which can show no change.")
+        elif not tasks["change_identification"]:
+            notes.append(f"{self.path.name} is the first version, which has no change task.")
+        return multiple_choice(scorer, tasks, protocol={"source": self.source}, notes=notes)
 
-    def _questions(self, pair: Pair) -> Iterator[tuple[str, Question]]:
-        before, after = ((frame,) * self.copies for frame in self.frames[pair.id])
-        images = Stills(before * 2), Stills(after * 2)
+    def _questions(self, pair: Pair, frames: int) -> Iterator[tuple[str, Question]]:
+        before, after = ((picture,) * frames for picture in self.pictures[pair.id])
+        images = Stills(before), Stills(after)
         captions = [state.caption for state in pair.states]
         for side in (0, 1):
             yield "state_identification", Question(pair.id, images[side], captions, side)
             yield "image_retrieval", Question(pair.id, captions[side], images, side)
-        if pair.changes:
-            change = Question(pair.id, Stills(before + after), pair.changes, pair.answer)
-            yield "change_identification", change
+        if pair.changes and frames > 1:
+            both = Stills(before[: frames // 2] + after[frames // 2 :])
+            yield "change_identification", Question(pair.id, both, pair.changes, pair.answer)
 
     def _image_frames(self) -> dict[str, list[Frame]]:
         names = {state.image for pair in self.pairs for state in pair.states}
