@@ -79,3 +79,39 @@ def test_a_clips_mask_does_not_depend_on_its_batch():
 def test_bad_options_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         sample_mask(*sets({0}, {1}), **options)
+
+
+def the_lower_half(hand, thing, noise):
+    return (torch.arange(hand.shape[1]) >= 8).expand_as(hand)
+
+
+def test_an_own_strategy_alone_and_in_a_mix():
+    assert masked({0}, {1}, the_lower_half) == [set(range(8, 16))] * 50
+    draws = masked({0}, {1}, {the_lower_half: 0.5, "hand": 0.5})
+    assert all((0 in m) != (m == set(range(8, 16))) for m in draws)
+    assert 15 < sum(0 in m for m in draws) < 35
+
+
+def test_a_strategy_that_gives_indices_is_refused():
+    with pytest.raises(ValueError, match=r"each tubelet a priority, \[1, 16\], not \[1, 8\]"):
+        sample_mask(*sets({0}, {1}), strategy=lambda hand, thing, noise: noise.argsort()[:, :8])
+
+
+def test_videomae_and_vjepa_take_the_token_layouts():
+    from transformers import VideoMAEConfig, VideoMAEModel, VJEPA2Config, VJEPA2Model
+
+    mask = sample_mask(*sets({0, 5}, {1}, 2), ratio=0.25, generator=seeded())
+    pixels = torch.randn(2, 6, 3, 32, 32, generator=seeded())
+    hidden = torch.zeros(2, 16).scatter(1, mask.masked, 1).view(2, 1, 1, 4, 4)
+    spoilt = pixels + hidden.repeat_interleave(8, -1).repeat_interleave(8, -2)
+    sizes = {"patch_size": 8, "hidden_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2}
+
+    mae = VideoMAEModel(VideoMAEConfig(**sizes, image_size=32, num_frames=6)).eval()
+    clean, other = (mae(x, mask.token_flags(3)).last_hidden_state for x in (pixels, spoilt))
+    assert clean.shape == (2, 3 * 12, 24) and torch.equal(clean, other)
+
+    config = VJEPA2Config(**sizes, crop_size=32, pred_num_hidden_layers=1, pred_hidden_size=72)
+    context, target = mask.token_indices(3)
+    out = VJEPA2Model(config).eval()(pixels, context_mask=[context], target_mask=[target])
+    assert torch.equal(out.masked_hidden_state.flatten(0, 1), out[0][~mask.token_flags(3)])
+    assert out.predictor_output.last_hidden_state.shape == (2, 3 * 4, 24)

@@ -4,7 +4,7 @@ import torch.nn.functional as F
 
 import hoi_model
 from hoi_data import InputError, read_manifest
-from hoi_encoder.inflation import SIGLIP
+from hoi_encoder.siglip import SIGLIP
 from hoi_mask import sample_mask
 from hoi_model.building import ModelOptions, build
 

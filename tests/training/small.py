@@ -5,7 +5,8 @@ import json
 import torch
 from safetensors.torch import load_file
 
-from hoi_model.checkpoint import resolve, trainable_parameters
+from hoi_model.checkpoint import trainable_parameters
+from hoi_model.loading import resolve
 from hoi_train import load_config
 from hoi_train.launch import open_data
 from hoi_train.ranks import Ranks

@@ -12,7 +12,8 @@ from hoi_data import InputError, read_manifest, write_manifest
 from hoi_model import HOIModel
 from hoi_model.building import ModelOptions, build
 from hoi_model.caching import cache_clips
-from hoi_model.checkpoint import resolve, trainable_parameters
+from hoi_model.checkpoint import trainable_parameters
+from hoi_model.loading import resolve
 from hoi_model.prediction import detect
 from hoi_train import load_config, train
 from training import small

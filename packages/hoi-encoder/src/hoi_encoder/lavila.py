@@ -9,6 +9,7 @@ from torch import Tensor
 
 from hoi_encoder.text import TextConfig, TextTower
 from hoi_encoder.timesformer import TimeSformer, VideoConfig
+from hoi_encoder.tower import Preprocessing
 from hoi_encoder.weights import (
     State,
     WeightsError,
@@ -23,7 +24,9 @@ HEAD_SIZE = 64
 MEAN = (108.3272985, 116.7460125, 104.09373615)  # Not CLIP's red, but what the weights saw.
 STD = (68.5005327, 66.6321579, 70.32316305)
 
-KINDS_THAT_LOAD = "a hoi run or export, a LaViLa TSF-B or TSF-L dual encoder, or a SigLIP folder"
+KINDS_THAT_LOAD = (
+    "a hoi run or export, a LaViLa TSF-B or TSF-L dual encoder, or a transformers folder"
+)
 # A tensor name that gives each kind of file away. The first that fits counts.
 OTHER_MODELS = {
     r"(^|\.)visual\.transformer\.resblocks\..*\.Wqkv\.": "is an AVION checkpoint",
@@ -119,7 +122,9 @@ def _video_tower(state: State) -> TimeSformer:
         frames=len(state["time_embed"]),
         embed_dim=len(state["projection.weight"]),
     )
-    return filled(lambda: TimeSformer(config), state)
+    tower = filled(lambda: TimeSformer(config), state)
+    tower.preprocessing = Preprocessing(resize="crop", mean=MEAN, std=STD)
+    return tower
 
 
 def _text_tower(state: State) -> TextTower:

@@ -44,6 +44,13 @@ def resize_time(table: Tensor, frames: int) -> Tensor:
     return F.interpolate(table.T[None], frames, mode="linear")[0].T
 
 
+def cut_patches(pixels: Tensor, size: int, patch: int) -> Tensor:
+    """[B, T, 3, size, size] to [B, T, N, 3, patch, patch]. Pixels past the last patch are left."""
+    if pixels.ndim != 5 or pixels.shape[2:] != (3, size, size):
+        raise ValueError(f"Pixels must be [B, T, 3, {size}, {size}], not {list(pixels.shape)}.")
+    return pixels.unfold(3, patch, patch).unfold(4, patch, patch).movedim(2, 4).flatten(2, 3)
+
+
 def select_tubes(x: Tensor, tubes: Tensor | None) -> Tensor:
     """Keep the [B, n] locations of [B, T, N, C] in every frame, or all of them for None."""
     return x if tubes is None else x.take_along_dim(tubes[:, None, :, None], dim=2)

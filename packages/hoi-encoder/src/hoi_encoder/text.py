@@ -30,8 +30,10 @@ class TextConfig:
     context: int = 77
     activation: str = "quick_gelu"
     eps: float = 1e-5
+    tokenizer: str = "sentencepiece"
+    """For the `siglip` family: SigLIP's `sentencepiece` model, or SigLIP 2's `json` file."""
     tokenizer_bytes: int = 0
-    """The size of SigLIP's SentencePiece model, which travels with the weights."""
+    """The size of that file, which travels with the weights."""
 
 
 class TextBlock(nn.Module):
@@ -52,6 +54,7 @@ class TextBlock(nn.Module):
 
 class TextTower(nn.Module):
     sentencepiece: Tensor
+    """The tokenizer's file, of either kind. Stored checkpoints fix the name."""
 
     def __init__(self, config: TextConfig) -> None:
         super().__init__()
@@ -85,9 +88,14 @@ class TextTower(nn.Module):
             # Nothing after the end token reaches it through a causal mask.
             return ids[:, : int(ids.argmax(dim=1).max()) + 1]
         if self._tokenizer is None:
-            self._tokenizer = _siglip_tokenizer(self.sentencepiece.cpu().numpy().tobytes())
+            read = _siglip2_tokenizer if self.config.tokenizer == "json" else _siglip_tokenizer
+            self._tokenizer = read(self.sentencepiece.cpu().numpy().tobytes())
+        # Both were trained on lower case alone.
         batch = self._tokenizer(
-            list(texts), padding="max_length", max_length=context, truncation=True
+            [text.lower() for text in texts],
+            padding="max_length",
+            max_length=context,
+            truncation=True,
         )
         return torch.tensor(batch["input_ids"])
 
@@ -106,3 +114,13 @@ def _siglip_tokenizer(model: bytes) -> Any:
         path = Path(folder, "spiece.model")
         path.write_bytes(model)
         return SiglipTokenizer(str(path))
+
+
+def _siglip2_tokenizer(file: bytes) -> Any:
+    from tokenizers import Tokenizer
+    from transformers import PreTrainedTokenizerFast
+
+    tokenizer = Tokenizer.from_buffer(file)
+    return PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer, pad_token="<pad>", padding_side="right"
+    )

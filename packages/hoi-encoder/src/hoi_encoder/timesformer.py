@@ -1,4 +1,4 @@
-"""The video tower. It computes only the tubes that it is told are visible."""
+"""LaViLa's video tower. It computes only the tubes that it is told are visible."""
 
 from dataclasses import dataclass
 
@@ -7,26 +7,21 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from hoi_encoder.divided import DividedBlock
-from hoi_encoder.layers import ACTIVATIONS, positions, resize_time, select_tubes, table
+from hoi_encoder.layers import ACTIVATIONS, cut_patches, positions, resize_time, select_tubes, table
 from hoi_encoder.pooling import AttentionPool
+from hoi_encoder.tower import TowerConfig, VideoTower
 
 
 @dataclass(frozen=True, kw_only=True)
-class VideoConfig:
-    """A video tower's sizes. The defaults are LaViLa's choices."""
+class VideoConfig(TowerConfig):
+    """A TimeSformer's sizes. The defaults are LaViLa's choices."""
 
-    image_size: int
-    patch_size: int
-    width: int
-    depth: int
     heads: int
     mlp_width: int
     frames: int = 4
     """Rows of the temporal table. It is resized for clips of any other length."""
     pool: str = "cls"
     """`cls`, or without a CLS token, `attention` (SigLIP's head) or `mean`."""
-    embed_dim: int | None = None
-    """The size of a projection after pooling, if there is one."""
     activation: str = "quick_gelu"
     eps: float = 1e-6
     pre_norm_eps: float | None = 1e-5
@@ -36,22 +31,20 @@ class VideoConfig:
     """How many of the lowest blocks skip time attention. The temporal table joins after them."""
 
     def __post_init__(self) -> None:
-        if self.image_size % self.patch_size:
-            raise ValueError(f"Patches of {self.patch_size} do not tile {self.image_size} pixels.")
+        super().__post_init__()
         if self.pool not in ("cls", "attention", "mean"):
             raise ValueError(f"Unknown pooling {self.pool!r}. Choose cls, attention or mean.")
 
-    @property
-    def tubes(self) -> int:
-        return (self.image_size // self.patch_size) ** 2
 
+class TimeSformer(VideoTower):
+    Config = VideoConfig
+    config: VideoConfig
+    adapters = r"blocks\.\d+\.(time|space)\.(q|k|v|out)"
 
-class TimeSformer(nn.Module):
     def __init__(self, config: VideoConfig) -> None:
-        super().__init__()
-        self.config = config
-        self.checkpointing = False
-        """Whether to recompute each block in the backward pass, to save memory."""
+        super().__init__(config)
+        self.inflated = config.image_blocks == config.depth
+        """Whether it is an image model still, whose time attention has yet to learn."""
         self.lean = False
         """Whether frozen layers take the path in `lean.py`. `add_lora` switches it on."""
         width, has_cls = config.width, config.pool == "cls"
@@ -119,11 +112,7 @@ class TimeSformer(nn.Module):
 
     def embed_patches(self, pixels: Tensor, tubes: Tensor | None = None) -> Tensor:
         """[B, T, 3, H, W] pixels to [B, T, n, D] at the [B, n] `tubes`, before any position."""
-        size, patch = self.config.image_size, self.config.patch_size
-        if pixels.ndim != 5 or pixels.shape[2:] != (3, size, size):
-            raise ValueError(f"Pixels must be [B, T, 3, {size}, {size}], not {list(pixels.shape)}.")
-        grid = pixels.unflatten(4, (-1, patch)).unflatten(3, (-1, patch))
-        patches = grid.permute(0, 1, 3, 5, 2, 4, 6).flatten(4).flatten(2, 3)
+        patches = cut_patches(pixels, self.config.image_size, self.config.patch_size).flatten(3)
         return self.patch_embed(select_tubes(patches, tubes))
 
     def patch_tokens(self, tokens: Tensor, frames: int) -> Tensor:
@@ -138,6 +127,9 @@ class TimeSformer(nn.Module):
             return self.projection(tokens.mean(dim=1))
         each_frame = self.head(self.patch_tokens(tokens, frames).flatten(0, 1))
         return self.projection(each_frame.unflatten(0, (-1, frames)).mean(dim=1))
+
+    def keeps_frames_apart(self, blocks: int) -> bool:
+        return blocks <= self.config.image_blocks and self.cls is None
 
     def temporal_parameters(self) -> list[nn.Parameter]:
         """What an image model lacks: the temporal table, and time attention with its norm."""

@@ -3,18 +3,24 @@
 import math
 from dataclasses import dataclass, field, replace
 from itertools import chain
+from typing import Any, cast
 
 import torch
 from torch import nn
 
 from hoi_data import InputError
-from hoi_encoder import TextConfig, VideoConfig
+from hoi_data.factories import call_factory
+from hoi_encoder import TextConfig, TimeSformer, TowerConfig, VideoConfig, VideoTower
 from hoi_hda import DecoderConfig, HDADecoder
-from hoi_model.checkpoint import load_own, resolve, stored_state, without_reconstruction
+from hoi_model.checkpoint import check_described, stored_state, without_reconstruction
 from hoi_model.digests import digest
+from hoi_model.loading import is_code, load_ours, resolve
 from hoi_model.model import HOIModel
-from hoi_model.pretrained import is_siglip
-from hoi_model.spec import Base, Lora, ModelSpec, Preprocessing
+from hoi_model.pretrained import assemble
+from hoi_model.spec import Base, Lora, ModelSpec
+from hoi_model.towers import kind_of
+
+PROBE_PARTS = ("head", "bridge")
 
 
 @dataclass
@@ -42,6 +48,8 @@ class NewDecoder:
 
 @dataclass
 class ModelOptions:
+    """The `model` section of a config."""
+
     base: str | None = None
     """What `load` takes. Without it everything is new, and everything trains."""
     decoder: str | None = None
@@ -59,6 +67,8 @@ class ModelOptions:
     """Train only a matrix that corrects the video embedding: no masks, boxes or new decoder."""
     new_towers: NewTowers = field(default_factory=NewTowers)
     new_decoder: NewDecoder = field(default_factory=NewDecoder)
+    tower: str | None = None
+    """`module:factory` for your own video tower. The base then gives only its text tower."""
 
     def __post_init__(self) -> None:
         parts = vars(self.new_towers).values(), vars(self.new_decoder).values()
@@ -73,10 +83,18 @@ class ModelOptions:
             raise InputError("model.decoder needs the towers that it fits. Set model.base too.")
 
 
-def build(options: ModelOptions) -> HOIModel:
-    """A model in training mode. New parts are drawn from torch's global generator."""
+def build(options: ModelOptions, video: VideoTower | None = None) -> HOIModel:
+    """A model in training mode, in which `requires_grad` says what trains.
+
+    `video`, like `options.tower`, takes the place of the base's video tower, or of a new one.
+    New parts are drawn from torch's global generator.
+    """
+    if video is None and options.tower:
+        video = call_factory(options.tower)
+    if not isinstance(video, VideoTower | None):
+        raise InputError(f"A {type(video).__name__} is no hoi_encoder.VideoTower. Subclass that.")
     try:
-        model = _from_base(options, options.base) if options.base else _from_scratch(options)
+        model = _from_base(options, options.base, video) if options.base else _new(options, video)
     except InputError:
         raise
     except ValueError as error:
@@ -84,69 +102,100 @@ def build(options: ModelOptions) -> HOIModel:
     return model.train()
 
 
-def _from_scratch(options: ModelOptions) -> HOIModel:
+def adopt(model: HOIModel) -> HOIModel:
+    """Make a model from a user's code ready to train as it is, and to be stored whole."""
+    if not isinstance(model, HOIModel):
+        raise InputError(f"A {type(model).__name__} cannot train here. Give an HOIModel.")
+    if not (training := {id(p) for p in model.parameters() if p.requires_grad}):
+        raise InputError("No parameter of the model has requires_grad, so none would train.")
+    spec, video = replace(model.spec, base=None), model.video
+    frozen = video.lower_parameters(spec.frozen_blocks).values() if spec.frozen_blocks else ()
+    if training & set(map(id, frozen)):
+        spec = replace(spec, frozen_blocks=0)
+    if any(id(p) in training for n, p in model.named_parameters() if not n.startswith(PROBE_PARTS)):
+        spec = replace(spec, probe=False)
+    model.spec, model.origin, model.clip_cache, model.text_cache = spec, None, None, None
+    check_described(model)
+    return model.train()
+
+
+def _new(options: ModelOptions, own: VideoTower | None) -> HOIModel:
     if options.probe or options.train_blocks is not None:
         raise InputError("model.probe and model.train_blocks freeze a base. Set model.base too.")
     sizes = options.new_towers
-    shared = {"width": sizes.width, "heads": sizes.heads, "mlp_width": 4 * sizes.width}
-    video = VideoConfig(
-        **shared,  # type: ignore[arg-type]
-        image_size=sizes.image_size,
-        patch_size=sizes.patch_size,
-        depth=sizes.depth,
-        frames=options.frames,
-        pool="mean",
-        activation="gelu",
+    shared: dict[str, Any] = {
+        "width": sizes.width,
+        "heads": sizes.heads,
+        "mlp_width": 4 * sizes.width,
+    }
+    video = own or TimeSformer(
+        VideoConfig(
+            **shared,
+            image_size=sizes.image_size,
+            patch_size=sizes.patch_size,
+            depth=sizes.depth,
+            frames=options.frames,
+            pool="mean",
+            activation="gelu",
+        )
     )
     spec = ModelSpec(
-        video=video,
-        text=TextConfig(**shared, depth=1),  # type: ignore[arg-type]
-        decoder=_new_decoder(options, video, embed_dim=sizes.width, text_width=sizes.width),
-        preprocessing=Preprocessing(resize="bicubic"),
+        tower=kind_of(video),
+        video=video.config,
+        text=TextConfig(**shared, depth=1),
+        decoder=_new_decoder(options, video.config, embed_dim=sizes.width, text_width=sizes.width),
+        preprocessing=video.preprocessing,
         frames=options.frames,
-        reconstruction=True,
+        reconstruction=video.embeds_patches,
     )
-    model = HOIModel(spec)
+    model = HOIModel(spec, video)
     model.knows_boxes = False
-    _start_with_coordinates(model)
+    _start_with_coordinates(model, [None if own else video, model.decoder, model.reconstruction])
     _start_with_distinct_texts(model)
     return model
 
 
-def _from_base(options: ModelOptions, source: str) -> HOIModel:
-    source = resolve(source)
-    decoder_source = options.decoder and resolve(options.decoder)
-    base = load_own(source, decoder_source)
-    depth = base.spec.video.depth
-    inflated = is_siglip(source) or base.spec.video.image_blocks == depth
+def _from_base(options: ModelOptions, source: str, own: VideoTower | None) -> HOIModel:
+    source, decoder_source = resolve(source), options.decoder and resolve(options.decoder)
+    base, left_out = load_ours(source, decoder_source), None
+    if own:
+        base = assemble(own, base.text, paired=False)
+    elif not is_code(source):  # What a user's code gave, no checkpoint can ask for again.
+        weights = digest(without_reconstruction(stored_state(base)))
+        left_out = Base(source=source, decoder=decoder_source, digest=weights)
+    video, depth = base.video, base.spec.video.depth
     frozen = depth if options.probe else _frozen_blocks(options, depth)
-    if inflated:  # Time attention that is silent and will stay so need not run.
-        base.video.config = replace(base.video.config, image_blocks=frozen)
+    if inflated := isinstance(video, TimeSformer) and video.inflated:
+        # Time attention that is silent and will stay so need not run.
+        video.config = replace(cast(VideoConfig, video.config), image_blocks=frozen)
     decoder = _decoder(options, base)
     lora = Lora(
         rank=options.lora_rank,
         alpha=options.lora_alpha,
         attentions=("space",) if inflated else ("time", "space"),
         decoder=base.decoder is not None,
+        first_block=frozen if frozen < depth and video.adapters else None,
     )
-    adapted = options.lora_rank > 0 and not options.probe and (frozen < depth or lora.decoder)
-    left_out = digest(without_reconstruction(stored_state(base)))
+    has_adapters = lora.rank > 0 and (lora.first_block is not None or lora.decoder)
     spec = replace(
         base.spec,
-        video=base.video.config,
+        video=video.config,
         decoder=decoder and decoder.config,
         frames=options.frames,
-        reconstruction=frozen < depth,  # It only serves to train the video tower.
+        paired=True,
+        bridge=base.spec.bridge or not base.spec.paired,
+        reconstruction=frozen < depth and video.embeds_patches,  # It only trains the tower.
         head=base.spec.head or options.probe,
         frozen_blocks=frozen,
         probe=options.probe,
-        lora=lora if adapted else None,
-        base=Base(source=source, decoder=decoder_source, digest=left_out),
+        lora=lora if has_adapters and not options.probe else None,
+        base=left_out,
     )
-    model = HOIModel(spec, base.video, base.text, decoder)
-    model.blend, model.head = base.blend or model.blend, base.head or model.head
+    model = HOIModel(spec, video, base.text, decoder)
+    for part in ("blend", "bridge", "head"):
+        setattr(model, part, getattr(base, part) or getattr(model, part))
     model.knows_boxes = base.knows_boxes
-    _choose_what_trains(model, options, inflated)
+    _choose_what_trains(model, options)
     return model
 
 
@@ -165,19 +214,23 @@ def _decoder(options: ModelOptions, base: HOIModel) -> HDADecoder | None:
     return HDADecoder(_new_decoder(options, base.spec.video, base.embed_dim, None))
 
 
-def _choose_what_trains(model: HOIModel, options: ModelOptions, inflated: bool) -> None:
+def _choose_what_trains(model: HOIModel, options: ModelOptions) -> None:
     """Beside the adapters, and the new parts that are no part of a tower."""
     video, frozen = model.video, model.spec.frozen_blocks
     if options.probe:
-        assert model.head is not None
-        model.requires_grad_(False).head.requires_grad_()
+        # Beneath a decoder, a bridge is part of the frozen features.
+        parts = ("head",) if model.decoder else PROBE_PARTS
+        for name, parameter in model.named_parameters():
+            parameter.requires_grad_(name.startswith(parts))
         return
     assert model.decoder is not None
     model.text.requires_grad_(False)
-    if model.blend is None:  # The decoder gives the video embedding, so this one is never used.
-        video.projection.requires_grad_(False)
-    new = video.temporal_parameters() if inflated else []
-    for parameter in new + (model.decoder.head_parameters() if options.train_heads else []):
+    new = model.decoder.head_parameters() if options.train_heads else []
+    if isinstance(video, TimeSformer):
+        new += video.temporal_parameters() if video.inflated else []
+        if model.blend is None:  # The decoder gives the video embedding, so this is never used.
+            video.projection.requires_grad_(False)
+    for parameter in new:
         parameter.requires_grad_()
     if frozen == video.config.depth:
         video.requires_grad_(False)
@@ -187,7 +240,7 @@ def _choose_what_trains(model: HOIModel, options: ModelOptions, inflated: bool) 
 
 
 def _new_decoder(
-    options: ModelOptions, video: VideoConfig, embed_dim: int, text_width: int | None
+    options: ModelOptions, video: TowerConfig, embed_dim: int, text_width: int | None
 ) -> DecoderConfig:
     return DecoderConfig(
         **vars(options.new_decoder),
@@ -203,7 +256,7 @@ def _new_decoder(
 
 
 @torch.no_grad()
-def _start_with_coordinates(model: HOIModel) -> None:
+def _start_with_coordinates(model: HOIModel, parts: list[Any]) -> None:
     """Start the position tables as smooth waves. From noise, learning where things are is slow."""
     side = math.isqrt(model.spec.video.tubes)
     space = torch.cartesian_prod(*[torch.linspace(-1, 1, side)] * 2)
@@ -213,8 +266,7 @@ def _start_with_coordinates(model: HOIModel) -> None:
         frequencies = 1.5 * torch.randn(coordinates.shape[1], table.shape[1])
         table.copy_(0.5 * torch.sin(coordinates @ frequencies + 7 * torch.rand(table.shape[1])))
 
-    for part in (model.video, model.decoder, model.reconstruction):
-        assert part is not None
+    for part in filter(None, parts):
         waves(part.space_embed, space)
         waves(part.time_embed, time)
 

@@ -1,5 +1,6 @@
 """Giving a model its feature caches. The frozen weights must not change afterwards."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import pairwise
@@ -20,14 +21,14 @@ def cache_clips(model: HOIModel) -> FeatureCache[Tensor]:
         return _frame_by_frame(model, pixels) if frames_apart else _frozen(model, pixels)
 
     spec = model.spec
-    frames_apart = (
-        spec.frozen_blocks <= spec.video.image_blocks
-        and spec.video.pool != "cls"
-        and not (spec.probe and spec.decoder)
-    )
+    through_decoder = spec.probe and spec.decoder
+    frames_apart = model.video.keeps_frames_apart(spec.frozen_blocks) and not through_decoder
     settings = [asdict(spec.video), asdict(spec.preprocessing), spec.frozen_blocks, spec.probe]
-    if spec.probe:
+    settings.append(model.tower_behaviour())
+    if through_decoder:
         state = {k: v for k, v in model.state_dict().items() if not k.startswith(("text", "head"))}
+    elif spec.probe:
+        state = model.video.state_dict()
     else:
         state = dict(model.video.lower_parameters(spec.frozen_blocks))
     model.clip_cache = FeatureCache(compute, identity(settings, state))
@@ -61,5 +62,5 @@ def cache_texts(model: HOIModel) -> FeatureCache[str]:
 def clip_feature_bytes(model: HOIModel) -> int:
     """The room that one clip takes in the cache."""
     video = model.spec.video
-    tokens = model.spec.frames * video.tubes + (video.pool == "cls")
-    return 4 * (model.embed_dim if model.spec.probe else tokens * video.width)
+    tokens = 1 if model.spec.probe else math.ceil(model.spec.frames / video.tubelet) * video.tubes
+    return 4 * tokens * video.width

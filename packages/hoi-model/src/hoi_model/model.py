@@ -13,12 +13,14 @@ from torch import Tensor, nn
 from torch.profiler import record_function
 
 from hoi_data import InputError
-from hoi_data.resize import resize_frames
-from hoi_encoder import ReconstructionDecoder, TextTower, TimeSformer, add_lora, merge_lora
+from hoi_data.resize import as_clip, resize_frames
+from hoi_encoder import ReconstructionDecoder, TextTower, VideoTower, add_lora, merge_lora
 from hoi_hda import HDADecoder
-from hoi_model.digests import identity
+from hoi_mask import tubelet_sets
+from hoi_model.digests import digest, identity
 from hoi_model.features import FeatureCache
 from hoi_model.spec import ModelSpec
+from hoi_model.towers import KINDS, tower_class
 
 FRAMES_PER_PASS = 128
 TEXTS_PER_PASS = 256
@@ -30,7 +32,7 @@ class Encoding(NamedTuple):
     video: Tensor
     """[B, E], not unit length."""
     tokens: Tensor | None = None
-    """[B, T, n, D], from the encoder."""
+    """[B, T / tubelet, n, D], from the video tower."""
     queries: Tensor | None = None
     """[B, Q, E]: hands, objects, then the video."""
     boxes: Tensor | None = None
@@ -49,17 +51,20 @@ class HOIModel(nn.Module):
     through `blend`, which starts at zero so that training begins from their zero-shot skill.
     """
 
+    any_frames = True
+    """It takes clips of any length, not just `num_frames`."""
+
     def __init__(
         self,
         spec: ModelSpec,
-        video: TimeSformer | None = None,
+        video: VideoTower | None = None,
         text: TextTower | None = None,
         decoder: HDADecoder | None = None,
     ) -> None:
         """Parts that are not given are made new, from `spec`."""
         super().__init__()
         self.spec = spec
-        self.video = video or TimeSformer(spec.video)
+        self.video = video or tower_class(spec.tower)(spec.video)
         self.text = text or TextTower(spec.text)
         self.decoder = decoder or (HDADecoder(spec.decoder) if spec.decoder else None)
         self.texts: tuple[str, ...] = ()
@@ -71,7 +76,9 @@ class HOIModel(nn.Module):
         self.clip_cache: FeatureCache[Tensor] | None = None
         self.text_cache: FeatureCache[str] | None = None
         self.head = _zero_matrix(self.embed_dim) if spec.head else None
-        self.blend = self.reconstruction = None
+        self.bridge = self.blend = self.reconstruction = None
+        if spec.bridge:
+            self.bridge = nn.Linear(spec.video.embed_dim or spec.video.width, self.embed_dim)
         if spec.decoder and not spec.decoder.text_width:
             self.blend = _zero_matrix(self.embed_dim)
         if spec.reconstruction:
@@ -79,13 +86,13 @@ class HOIModel(nn.Module):
                 width=spec.video.width, tubes=spec.video.tubes, frames=spec.frames
             )
         if lora := spec.lora:
-            if spec.frozen_blocks < spec.video.depth:
+            if lora.first_block is not None:
                 add_lora(
                     self.video,
                     rank=lora.rank,
                     alpha=lora.alpha,
                     attentions=lora.attentions,
-                    first_block=spec.frozen_blocks,
+                    first_block=lora.first_block,
                 )
             if lora.decoder and self.decoder:
                 self.decoder.add_lora(rank=lora.rank, alpha=lora.alpha)
@@ -101,12 +108,23 @@ class HOIModel(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        return self.video.space_embed.device
+        return self.text.position_embed.device
 
     @property
     def fingerprint(self) -> str:
         """A digest of the weights as they are now, the architecture and the preprocessing."""
-        return identity(asdict(replace(self.spec, base=None)), self.state_dict())
+        settings = [asdict(replace(self.spec, base=None)), self.tower_behaviour()]
+        return identity(settings, self.state_dict())
+
+    def tower_behaviour(self) -> str | None:
+        """A user's tower may be edited between runs, so its output stands for its code."""
+        if self.spec.tower in KINDS:
+            return None
+        shape = (1, self.spec.frames, 3, *[self.spec.video.image_size] * 2)
+        pixels = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+        with self.inference():
+            tokens = self.video(pixels.to(self.device))
+            return digest({"tokens": tokens, "pooled": self.video.pool(tokens, self.spec.frames)})
 
     def forward(self, pixels: Tensor, visible: Tensor | None = None) -> Encoding:
         """Encode normalised [B, T, 3, H, W] pixels at the [B, n] `visible` tubes, or at all."""
@@ -115,16 +133,19 @@ class HOIModel(nn.Module):
         return self._with_head(self._decode(tokens, pixels.shape[1], visible))
 
     def frozen_features(self, pixels: Tensor) -> Tensor:
-        """The part of `forward` that does not train: [B, L, D] tokens, or [B, E] for a probe."""
+        """The part of `forward` that does not train: the tower's tokens, or [B, E] for a probe."""
         with record_function("encoder"), self.inference():
-            if self.spec.probe:
-                return self._decode(self.video(pixels), pixels.shape[1], None).video
-            return self.video.lower(pixels, self.spec.frozen_blocks)
+            if not self.spec.probe:
+                return self.video.lower(pixels, self.spec.frozen_blocks)
+            tokens, frames = self.video(pixels), pixels.shape[1]
+            if self.decoder is None:
+                return self.video.pool(tokens, frames)
+            return self._decode(tokens, frames, None).video
 
     def from_frozen(self, features: Tensor, frames: int, visible: Tensor | None = None) -> Encoding:
         """The rest of `forward`, from the [B, n] `visible` tubes of `frozen_features`."""
         if self.spec.probe:
-            return self._with_head(Encoding(features))
+            return self._with_head(Encoding(features if self.decoder else self._bridged(features)))
         with record_function("encoder"):
             tokens = self.video.upper(features, frames, self.spec.frozen_blocks, visible)
         return self._with_head(self._decode(tokens, frames, visible))
@@ -134,25 +155,44 @@ class HOIModel(nn.Module):
             return encoding
         return encoding._replace(video=encoding.video + self.head(encoding.video))
 
+    def _bridged(self, pooled: Tensor) -> Tensor:
+        return pooled if self.bridge is None else self.bridge(pooled)
+
     def _decode(self, tokens: Tensor, frames: int, visible: Tensor | None) -> Encoding:
         patches = self.video.patch_tokens(tokens, frames)
+        tubes = self.spec.video.tubes if visible is None else visible.shape[1]
+        if patches.shape[2:] != (tubes, self.spec.video.width):
+            raise InputError(
+                f"{type(self.video).__name__} gave tokens of {list(patches.shape)}. They must be "
+                f"[B, T, {tubes}, {self.spec.video.width}], of the visible tubes alone."
+            )
         if self.decoder is None:
-            return Encoding(self.video.pool(tokens, frames), patches)
+            return Encoding(self._bridged(self.video.pool(tokens, frames)), patches)
         with record_function("decoder"):
             states = self.decoder(patches, visible)
             queries, boxes = self.decoder.embed(states), self.decoder.boxes(states, frames)
             video = queries[:, -1]
             if self.blend is not None:
-                video = self.video.pool(tokens, frames) + self.blend(video)
+                video = self._bridged(self.video.pool(tokens, frames)) + self.blend(video)
             encoding = Encoding(video, patches, queries, boxes, self.decoder.scores(states, boxes))
             if self.decoder.pointers is None:
                 return encoding
             pointed = self.decoder.pointers(patches, visible)
             return encoding._replace(video=video + pointed.embedding, pointing=pointed.logits)
 
+    def tubelet_sets(self, hand_boxes: Tensor, object_boxes: Tensor) -> tuple[Tensor, Tensor]:
+        """[B, T, K, 4] corners, as fractions of the resized frame, to the bool [B, N] tubes."""
+        grid = self.spec.video
+        return tubelet_sets(
+            hand_boxes * grid.image_size,
+            object_boxes * grid.image_size,
+            image_size=grid.image_size - grid.margin,
+            patch_size=grid.patch_size,
+        )
+
     def merge_adapters(self) -> None:
         """Fold the adapters into their layers. The model then stands without its base."""
-        if self.spec.lora:
+        if any(".lora_" in name for name, _ in self.named_parameters()):
             merge_lora(self)
         self.spec = replace(self.spec, lora=None, base=None)
 
@@ -166,6 +206,11 @@ class HOIModel(nn.Module):
 
     def project_text(self, pooled: Tensor) -> Tensor:
         """The text tower's [B, width] features to [B, E]."""
+        if not self.spec.paired:
+            raise InputError(
+                "This video model has never seen a text, so it cannot rank any. "
+                "Train it first: hoi train --config probe --data CLIPS model.base=MODEL."
+            )
         if self.decoder is not None and self.decoder.text_projection is not None:
             return self.decoder.text_projection(pooled)
         return self.text.projection(pooled)
@@ -176,19 +221,9 @@ class HOIModel(nn.Module):
 
     def resize(self, frames: Tensor) -> Tensor:
         """uint8 [T, H, W, 3] frames to float32 [T, 3, size, size] on the CPU, from 0 to 255."""
-        frames = torch.as_tensor(frames)
-        if (
-            frames.dtype != torch.uint8
-            or frames.ndim != 4
-            or frames.shape[3] != 3
-            or not len(frames)
-        ):
-            raise InputError(
-                f"A clip must be uint8 [T, H, W, 3], not {frames.dtype} {list(frames.shape)}."
-            )
         # Only the CPU resizes bytes, and the same filter has to serve every device.
         mode = self.spec.preprocessing.resize
-        return resize_frames(frames.cpu(), self.spec.video.image_size, mode)
+        return resize_frames(as_clip(frames).cpu(), self.spec.video.image_size, mode)
 
     def normalise(self, pixels: Tensor) -> Tensor:
         """[..., 3, H, W] on the scale of 0 to 255, to float32 on the scale of the weights."""

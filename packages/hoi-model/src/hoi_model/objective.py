@@ -24,7 +24,8 @@ from hoi_hda.boxes import is_present
 from hoi_hda.losses import score_loss
 from hoi_hda.pointing import box_coverage, pointing_loss
 from hoi_mask import Mask, tubelet_sets
-from hoi_mask.sampling import PAPER_MIX, mask_from_noise, masked_count, probabilities
+from hoi_mask.sampling import mask_from_noise, masked_count
+from hoi_mask.strategies import PAPER_MIX, probabilities
 from hoi_model.batch import Batch
 from hoi_model.model import Encoding, HOIModel
 

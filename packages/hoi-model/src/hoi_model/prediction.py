@@ -11,7 +11,6 @@ from hoi_data import InputError
 from hoi_data.resize import resize_boxes, source_boxes
 from hoi_hda import DecoderConfig
 from hoi_hda.boxes import to_corners
-from hoi_mask import tubelet_sets
 from hoi_model.model import Encoding, HOIModel
 
 MAX_OBJECTS = 2
@@ -83,9 +82,9 @@ def explain(model: HOIModel, clip: Tensor, texts: Sequence[str], boxes: Boxes) -
 
     As in training, a tube that belongs to both is the hand's.
     """
-    size, mode = model.spec.video.image_size, model.spec.preprocessing.resize
-    pixels = (size * resize_boxes(part, clip.shape[2], clip.shape[1], mode)[None] for part in boxes)
-    [hand], [thing] = tubelet_sets(*pixels, image_size=size, patch_size=model.spec.video.patch_size)
+    (height, width), mode = clip.shape[1:3], model.spec.preprocessing.resize
+    hands, objects = (resize_boxes(part, width, height, mode)[None] for part in boxes)
+    [hand], [thing] = model.tubelet_sets(hands, objects)
     ways = {
         "whole": torch.zeros_like(hand),
         "without_hand": hand,

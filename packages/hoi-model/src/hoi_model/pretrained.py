@@ -1,16 +1,20 @@
-"""Other people's weights, by name or by path: SigLIP, LaViLa and Helping Hands."""
+"""Other people's weights, by name or by path: LaViLa, Helping Hands, transformers and timm."""
 
 from dataclasses import replace
 from pathlib import Path
 
 from hoi_data import InputError
 from hoi_data.downloads import download
-from hoi_encoder import WeightsError, lavila, load_lavila, load_siglip
-from hoi_encoder.inflation import SIGLIP
+from hoi_encoder import TextTower, VideoTower, WeightsError, load_lavila, load_siglip, load_vjepa
+from hoi_encoder.hub import read_config
+from hoi_encoder.inflation import load_timm
+from hoi_encoder.siglip import SIGLIP
 from hoi_encoder.weights import read_weights
 from hoi_hda import HDADecoder, load_helping_hands
 from hoi_model.model import HOIModel
-from hoi_model.spec import ModelSpec, Preprocessing
+from hoi_model.spec import ModelSpec
+from hoi_model.towers import kind_of
+from hoi_model.wrappers import FrameAverage, TransformersModel, XClip
 
 _LAVILA = "https://dl.fbaipublicfiles.com/lavila/checkpoints/dual_encoders/ego4d/"
 _TOWERS = _LAVILA + "clip_openai_timesformer_{}.narrator_rephraser.ep_{}.md5sum_{}.pth"
@@ -23,35 +27,68 @@ DECODER_FILES = {
     "helping-hands": ("https://www.robots.ox.ac.uk/~czhang/helping-hand-ckpt-nq12.pth.tar", ""),
 }
 NAMES = ("siglip", *TOWER_FILES, *DECODER_FILES)
+HF, TIMM = "hf:", "timm:"
+FRAMES = 4
 
 
-def is_siglip(source: str) -> bool:
-    return source == "siglip" or Path(source, "config.json").is_file()
+def is_named(source: str) -> bool:
+    """Whether it is fetched by name, and so means the same on every machine."""
+    return source in NAMES or source.startswith((HF, TIMM))
 
 
-def load_pretrained(source: str, decoder: str | None) -> HOIModel:
+def is_transformers_folder(path: Path) -> bool:
+    return (path / "config.json").is_file() and not (path / "checkpoints").is_dir()
+
+
+def load_pretrained(source: str, decoder: str | None) -> HOIModel | TransformersModel:
     if source == "helping-hands":
         source, decoder = "lavila-large", decoder or source
     try:
-        if is_siglip(source):
-            video, text = load_siglip(SIGLIP if source == "siglip" else source)
-            preprocessing = Preprocessing(resize="bicubic")
-        else:
-            video, text = load_lavila(_locate(source, TOWER_FILES))
-            resize = "squash" if decoder else "crop"
-            preprocessing = Preprocessing(resize=resize, mean=lavila.MEAN, std=lavila.STD)
-        spec = ModelSpec(
-            video=video.config,
-            text=text.config,
-            preprocessing=preprocessing,
-            frames=video.config.frames,
-        )
+        model = _load_towers(HF + SIGLIP if source == "siglip" else source)
         if decoder is None:
-            return HOIModel(spec, video, text)
-        hda = _load_decoder(decoder, spec, source)
+            return model
+        if not isinstance(model, HOIModel):
+            raise InputError(f"{source}: takes no HDA decoder. Leave that out.")
+        hda, spec = _load_decoder(decoder, model.spec, source), model.spec
     except WeightsError as error:
         raise InputError(str(error)) from None
-    return HOIModel(replace(spec, decoder=hda.config), video, text, hda)
+    if spec.preprocessing.resize == "crop":  # Helping Hands shows LaViLa the whole frame.
+        spec = replace(spec, preprocessing=replace(spec.preprocessing, resize="squash"))
+    return HOIModel(replace(spec, decoder=hda.config), model.video, model.text, hda)
+
+
+def assemble(video: VideoTower, text: TextTower, *, paired: bool = True) -> HOIModel:
+    spec = ModelSpec(
+        tower=kind_of(video),
+        video=video.config,
+        text=text.config,
+        preprocessing=video.preprocessing,
+        frames=getattr(video.config, "frames", FRAMES),
+        paired=paired,
+    )
+    return HOIModel(spec, video, text)
+
+
+def _load_towers(source: str) -> HOIModel | TransformersModel:
+    if source.startswith(TIMM):
+        return _with_siglip_texts(load_timm(source.removeprefix(TIMM)))
+    if not (source.startswith(HF) or is_transformers_folder(Path(source))):
+        return assemble(*load_lavila(_locate(source, TOWER_FILES)))
+    name = source.removeprefix(HF)
+    match kind := read_config(name).model_type:
+        case "siglip":
+            return assemble(*load_siglip(name))
+        case "vjepa2":
+            return _with_siglip_texts(load_vjepa(name))
+        case "clip" | "siglip2":  # SigLIP 2 has that type only in its NaFlex form.
+            return FrameAverage(name, kind)
+        case "xclip":
+            return XClip(name, kind)
+    raise InputError(f"{name}: is a {kind} model. Give CLIP, SigLIP, SigLIP 2, X-CLIP or V-JEPA 2.")
+
+
+def _with_siglip_texts(video: VideoTower) -> HOIModel:
+    return assemble(video, load_siglip(SIGLIP)[1], paired=False)
 
 
 def _load_decoder(source: str, towers: ModelSpec, towers_source: str) -> HDADecoder:

@@ -3,16 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from hoi_encoder import TextConfig, VideoConfig
+from pydantic import TypeAdapter
+
+from hoi_encoder import Preprocessing, TextConfig, TowerConfig
 from hoi_hda import DecoderConfig
-
-
-@dataclass(frozen=True, kw_only=True)
-class Preprocessing:
-    resize: str
-    """A mode of `hoi_data.resize.resize_frames`."""
-    mean: tuple[float, ...] = (127.5,) * 3
-    std: tuple[float, ...] = (127.5,) * 3
+from hoi_model.towers import tower_class
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,8 +15,11 @@ class Lora:
     rank: int
     alpha: float
     attentions: tuple[str, ...]
-    """The encoder's attentions that have adapters."""
+    """A TimeSformer's attentions that have adapters."""
     decoder: bool
+    """Whether the HDA decoder has them."""
+    first_block: int | None = 0
+    """The video tower's lowest block that has them, if any does."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,12 +33,18 @@ class Base:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelSpec:
-    video: VideoConfig
+    tower: str = "timesformer"
+    """The video tower's kind. `video` is an instance of its `Config`."""
+    video: TowerConfig
     text: TextConfig
     decoder: DecoderConfig | None = None
     preprocessing: Preprocessing
     frames: int
     """How many frames the model was trained on."""
+    paired: bool = True
+    """False while the video tower has never been trained against this text tower."""
+    bridge: bool = False
+    """Whether a matrix takes the tower's pooled embedding into the space of the texts."""
     reconstruction: bool = False
     head: bool = False
     """Whether a matrix adds its correction to the video embedding."""
@@ -54,20 +58,6 @@ class ModelSpec:
     @classmethod
     def from_dict(cls, record: dict[str, Any]) -> "ModelSpec":
         """The inverse of `dataclasses.asdict`, after a trip through JSON."""
-        fields = dict(record)
-        for name, kind in PARTS.items():
-            if part := record.get(name):
-                fields[name] = kind(
-                    **{k: tuple(v) if isinstance(v, list) else v for k, v in part.items()}
-                )
-        return cls(**fields)
-
-
-PARTS: dict[str, Any] = {
-    "video": VideoConfig,
-    "text": TextConfig,
-    "decoder": DecoderConfig,
-    "preprocessing": Preprocessing,
-    "lora": Lora,
-    "base": Base,
-}
+        config = tower_class(record.get("tower", cls.tower)).Config
+        video = TypeAdapter(config).validate_python(record["video"])
+        return TypeAdapter(cls).validate_python({**record, "video": video})

@@ -1,5 +1,6 @@
 """Safetensors files that are written atomically, and that know when they are damaged."""
 
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -16,6 +17,10 @@ DIGEST = "digest"
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str]) -> None:
     tensors = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
+    users = Counter(value.untyped_storage().data_ptr() for value in tensors.values())
+    for name, value in tensors.items():
+        if users[value.untyped_storage().data_ptr()] > 1:  # Tied weights, which it would refuse.
+            tensors[name] = value.clone()
     with atomic(path) as partial:
         # safetensors makes files that only their owner can read, so keep the usual mode.
         partial.touch()

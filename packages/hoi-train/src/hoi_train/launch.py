@@ -10,7 +10,7 @@ from hoi_data import InputError, World
 from hoi_data.files import StrPath, locked
 from hoi_data.training import TrainingSet, WorldSet, open_training_set
 from hoi_data.training.checking import box_advice
-from hoi_model.checkpoint import resolve
+from hoi_model.loading import resolve
 from hoi_train.config import load_config, with_earlier_recipe
 from hoi_train.loop import Loop
 from hoi_train.ranks import Ranks

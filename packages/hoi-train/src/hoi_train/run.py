@@ -83,7 +83,7 @@ class Run:
         """The weights are written last, so a step that has them can be resumed."""
         metadata = {"progress": json.dumps(asdict(progress))}
         write_tensors(self._file("optimiser", progress.step), optimiser.state(), metadata)
-        checkpoint.save(model, self._file("step", progress.step))
+        checkpoint.write(model, self._file("step", progress.step))
 
     def prune(self, keep: int, best: int | None) -> None:
         """Delete all checkpoints but the last `keep` and the best. With 0, delete none."""

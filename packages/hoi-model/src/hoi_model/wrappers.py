@@ -1,0 +1,113 @@
+"""Models that transformers runs as they are. They score, predict and embed, but do not train."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from hoi_data import InputError
+from hoi_data.resize import as_clip
+from hoi_encoder.hub import read_model, unavailable
+from hoi_model.digests import identity
+
+TEXTS_PER_PASS = 256
+
+
+class TransformersModel(nn.Module):
+    """Frames and texts go through the model's own processor."""
+
+    def __init__(self, source: str, kind: str) -> None:
+        from transformers import AutoProcessor
+
+        super().__init__()
+        self.model = read_model(source, kind)
+        try:
+            self.processor = AutoProcessor.from_pretrained(source, trust_remote_code=False)
+        except (OSError, ValueError) as error:
+            raise unavailable(source, error) from None
+
+    @property
+    def fingerprint(self) -> str:
+        settings = [self.model.config, self.processor.image_processor]
+        return identity([each.to_json_string() for each in settings], self.state_dict())
+
+    @torch.no_grad()
+    def embed_texts(self, texts: Sequence[str]) -> Tensor:
+        """Texts to unit-length [B, E]."""
+        return F.normalize(self._text_features(texts), dim=-1)
+
+    def _text_features(self, texts: Sequence[str]) -> Tensor:
+        # SigLIP pools at its last position, so it has to be padded to the full length.
+        to_full = self.model.config.model_type == "siglip2"
+        length = self.model.config.text_config.max_position_embeddings
+        rows = []
+        for first in range(0, len(texts), TEXTS_PER_PASS):
+            tokens = self.processor.tokenizer(
+                list(texts[first : first + TEXTS_PER_PASS]),
+                padding="max_length" if to_full else True,
+                max_length=length,
+                truncation=True,
+                return_tensors="pt",
+            )
+            rows.append(self._run(self.model.get_text_features, tokens))
+        return torch.cat(rows)
+
+    def _processed(self, clip: Tensor) -> Any:
+        frames = list(as_clip(clip).cpu().numpy())
+        return self.processor.image_processor(
+            frames, return_tensors="pt", input_data_format="channels_last"
+        )
+
+    def _run(self, tower: Callable[..., Any], inputs: Any) -> Tensor:
+        return tower(**inputs.to(self.model.device)).pooler_output
+
+
+class FrameAverage(TransformersModel):
+    """An image-text model. A clip is the mean of its frames."""
+
+    num_frames, any_frames = 4, True
+
+    @torch.no_grad()
+    def embed_videos(self, clips: Sequence[Tensor]) -> Tensor:
+        """uint8 [T, H, W, 3] clips, of any lengths and sizes, to unit-length [B, E]."""
+        each = (self._run(self.model.get_image_features, self._processed(clip)) for clip in clips)
+        return F.normalize(torch.stack([frames.mean(dim=0) for frames in each]), dim=-1)
+
+
+class XClip(TransformersModel):
+    """It adapts each text to the clip, so its scores are more than products of its embeddings."""
+
+    def __init__(self, source: str, kind: str) -> None:
+        super().__init__(source, kind)
+        self.num_frames: int = self.model.config.vision_config.num_frames
+        self._last_texts: tuple[tuple[str, ...], Tensor] | None = None
+
+    @torch.no_grad()
+    def embed_videos(self, clips: Sequence[Tensor]) -> Tensor:
+        """uint8 [num_frames, H, W, 3] clips to unit-length [B, E]."""
+        return torch.cat([self._see(clip)[0] for clip in clips])
+
+    @torch.no_grad()
+    def score(self, clips: Sequence[Tensor], texts: Sequence[str]) -> Tensor:
+        """[clips, texts] cosines: X-CLIP's logits, without their temperature."""
+        if self._last_texts is None or self._last_texts[0] != tuple(texts):
+            self._last_texts = tuple(texts), self._text_features(texts)[None]
+        plain, rows = self._last_texts[1].to(self.model.device), []
+        for video, patches in map(self._see, clips):
+            adapted = plain + self.model.prompts_generator(plain, patches)
+            rows.append(F.cosine_similarity(adapted, video[:, None], dim=-1))
+        return torch.cat(rows)
+
+    def _see(self, clip: Tensor) -> tuple[Tensor, Tensor]:
+        """The unit-length [1, E] embedding, and the [1, N, E] patches that prompt the texts."""
+        if len(clip) != self.num_frames:
+            raise InputError(
+                f"This X-CLIP takes {self.num_frames} frames, not {len(clip)}. Give that many."
+            )
+        model, pixels = self.model, self._processed(clip).pixel_values
+        seen = model.vision_model(pixel_values=pixels[0].to(model.device))
+        video = model.mit(model.visual_projection(seen.pooler_output)[None]).pooler_output
+        patches = model.prompts_visual_layernorm(seen.last_hidden_state[:, 1:])
+        return F.normalize(video), (patches @ model.prompts_visual_projection).mean(0, keepdim=True)
