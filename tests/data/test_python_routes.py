@@ -71,7 +71,7 @@ def test_bad_boxes_are_refused_before_they_are_written(tmp_path, boxes, message)
 
 def test_the_place_among_ranks_comes_from_the_environment(monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "8")
-    assert (ranks.world_size(), ranks.this_shard()) == (1, (0, 1))
+    assert (ranks.world_size(), ranks.this_shard()) == (1, (0, 8))
     for name, value in {"RANK": "5", "LOCAL_RANK": "1", "LOCAL_WORLD_SIZE": "4"}.items():
         monkeypatch.setenv(name, value)
     assert (ranks.this_shard(), ranks.local_rank(), ranks.local_world_size()) == ((5, 8), 1, 4)

@@ -41,7 +41,8 @@ def this_shard() -> tuple[int, int]:
             f"Slurm array task {first + task * step + rest} has no place among {tasks}. "
             "Submit a range without gaps, such as --array=0-7."
         )
-    return task * world_size() + rank(), tasks * world_size()
+    ranks = _number("WORLD_SIZE", 1)  # Shards join no group, so the first needs no RANK.
+    return task * ranks + rank(), tasks * ranks
 
 
 def _number(variable: str, default: int) -> int:
