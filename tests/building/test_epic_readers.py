@@ -128,14 +128,18 @@ def test_dense_masks_take_their_class_from_sparse_ones(kitchen, zipped):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_streaming_agrees_with_parsing_the_whole_file(tmp_path, monkeypatch, seed):
+def test_streaming_agrees_with_parsing_the_whole_file(tmp_path, seed):
     rng = random.Random(seed)
     items = [{"a": ["]", "},{", rng.random()] * rng.randrange(9)} for _ in range(rng.randrange(30))]
     path = tmp_path / "P01_11.json"
     record = {"info": {"video_annotations": "no"}, "video_annotations": items}
     path.write_text(json.dumps(record, indent=rng.choice([None, 2])), encoding="utf-8-sig")
-    monkeypatch.setattr(visor_json, "HEAD_BYTES", rng.randrange(90, 200))
     assert list(visor_json.annotated_frames(path)) == items
+
+
+def test_a_file_may_annotate_no_frame(tmp_path):
+    (path := tmp_path / "P01_11.json").write_text('{"video_annotations": []}', "utf-8-sig")
+    assert list(visor_json.annotated_frames(path)) == []
 
 
 @pytest.mark.parametrize("damaged", ["sparse", "dense"])
@@ -175,7 +179,14 @@ def test_real_masks_have_the_known_pixel_counts(sample_data):
 
 @pytest.mark.parametrize(
     "content",
-    [b"", b'{"frames": []}', b'{"video_annotations": [{"name": "\xff"}]}', "{}".encode("utf-16")],
+    [
+        b"",
+        b'{"frames": []}',
+        b'{"video_annotations": null}',
+        b'[{"video_annotations": [{}]}]',
+        b'{"video_annotations": [{"name": "\xff"}]}',
+        "{}".encode("utf-16"),
+    ],
 )
 def test_another_kind_of_file_is_refused_in_one_line(tmp_path, content):
     (path := tmp_path / "P01_11.json").write_bytes(content)

@@ -13,18 +13,22 @@ import ijson
 from hoi_data.errors import InputError
 
 KEY = "video_annotations"
-HEAD_BYTES = 2**20
 
 
 def annotated_frames(path: Path) -> Iterator[Any]:
     """The items of `video_annotations` in a JSON file, or in the one JSON file of a zip."""
     try:
         with _open(path) as file:
-            head = file.read(HEAD_BYTES)
-            if f'"{KEY}"'.encode() not in head:  # ijson would find no frames, and not say so.
-                raise ValueError(f"it does not begin with {KEY} in UTF-8")
-            file.seek(len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0)
-            yield from ijson.items(file, f"{KEY}.item", use_float=True)
+            start = len(codecs.BOM_UTF8) if file.read(3) == codecs.BOM_UTF8 else 0
+            file.seek(start)
+            empty = True
+            for frame in ijson.items(file, f"{KEY}.item", use_float=True):
+                empty = False
+                yield frame
+            if empty:  # ijson finds no items in any other JSON either, and does not say so.
+                file.seek(start)
+                if next(ijson.items(file, KEY), None) != []:
+                    raise ValueError(f"it has no list of {KEY}")
     except (
         ijson.JSONError,
         ValueError,
