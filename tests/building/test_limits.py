@@ -125,16 +125,27 @@ def test_a_shared_cue_file_is_digested_once(make_clip, out, monkeypatch):
     assert len(calls) == 1
 
 
-def test_a_testbed_of_the_first_release_resumes_as_it_was_built(make_clip, out):
-    selection = select_clips([make_clip("a"), make_clip("b")])
-    record = build(selection, out, FLOW, limit=1)
-    assert (record["settings"].pop("sam2_size"), record["settings"].pop("forearms")) == (448, True)
-    shutil.copy(Path(__file__).parents[1] / "stored/v1/testbed/testbed.json", out)
+def test_a_testbed_of_the_first_release_resumes_as_it_was_built(make_clip, out, tmp_path):
+    stored = Path(__file__).parents[1] / "stored/v1/testbed"
+    shutil.copytree(stored, out)
+    # A finished clip's video is known by its name and size, and is not decoded again.
+    clips = []
+    for clip, size in zip(read_manifest(stored / "original.csv"), (8513, 7822), strict=True):
+        (video := tmp_path / f"{clip.id}.mp4").write_bytes(bytes(size))
+        clips.append(replace(clip, video=video))
+    selection = select_clips([*clips, make_clip("new")])
     with pytest.raises(InputError, match="built with sam2_size 1024, not 448"):
         build(selection, out, replace(FLOW, sam2_size=448))
     record = build(selection, out, FLOW)
-    assert record["clips"] == 2
+    assert (record["format_version"], record["clips"]) == (2, 3)
     assert (record["settings"]["sam2_size"], record["settings"]["forearms"]) == (1024, False)
+    for path in stored.glob("records/*"):
+        assert (out / "records" / path.name).read_bytes() == path.read_bytes()
+
+
+def test_a_new_testbed_has_forearms(run):
+    settings = run(limit=1)["settings"]
+    assert (settings["sam2_size"], settings["forearms"]) == (448, True)
 
 
 def test_default_folders_keep_their_names():

@@ -54,7 +54,7 @@ def test_with_no_data_the_generated_world_is_built_and_named(hoi, tmp_path, monk
     assert "2 synthetic clips" in first.stdout
     (folder,) = (tmp_path / "testbeds").iterdir()
     record = json.loads((folder / "testbed.json").read_text())
-    assert (record["format_version"], record["synthetic"], record["inpainter"]) == (1, True, "flow")
+    assert (record["format_version"], record["synthetic"], record["inpainter"]) == (2, True, "flow")
     assert "(synthetic)" in (folder / "gallery.html").read_text()
     clips = read_manifest(folder / "hand_centric.csv")
     assert [(c.id, c.verb, c.verb_class) for c in clips] == [
@@ -304,7 +304,7 @@ def test_one_call_counts_or_builds(manifest, tmp_path, monkeypatch):
 def test_a_testbed_is_known_as_the_footage_that_it_was_made_from(manifest, out):
     first, *others = read_manifest(manifest)
     build_testbed([first, others[0]], out, inpainter="flow")
-    assert testbeds.finished_record(out)["format_version"] == testbeds.FORMAT_VERSION
+    assert testbeds.finished_record(out)["format_version"] == 2
     seen = Seen(footage=clip_footage([replace(first, id="other", text="another text")]))
     for variant in VARIANTS:
         assert seen.overlaps(read_manifest(testbeds.manifest(out, variant))) == ["clip", ""]

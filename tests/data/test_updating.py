@@ -129,8 +129,9 @@ def test_the_first_releases_folder_is_brought_up_to_date(decoded):
     shutil.copy(stored / "shard-00000.arrow", "out")
     record = json.loads(Path("out/prepared.json").read_text())
     del record["source"]
-    Path("out/prepared.json").write_text(json.dumps(record))
+    Path("out/prepared.json").write_text(json.dumps(record | {"format_version": 1}))
     run()
     assert decoded == {"a1", "a2"}
+    assert json.loads(Path("out/prepared.json").read_text())["format_version"] == 2
     run("fresh")
     assert files("out") == files("fresh")

@@ -6,9 +6,6 @@ from pathlib import Path
 from hoi_data import testbeds
 from hoi_data.files import safe_name
 
-CLIP_RECORDS = "records"
-FOLDERS = ("videos", "masks", "cues", CLIP_RECORDS)
-
 
 class ClipFiles:
     """The files of one clip in the testbed at `root`."""
@@ -16,17 +13,17 @@ class ClipFiles:
     def __init__(self, root: Path, clip_id: str) -> None:
         name = safe_name(clip_id)
         self.root, self._name = root, name
-        self.record = root / CLIP_RECORDS / f"{name}.json"
+        self.record = root / testbeds.CLIP_RECORDS / f"{name}.json"
         """Written last: a clip without it is unfinished."""
-        self.cues = root / "cues" / f"{name}.json"
-        self._videos, self._masks = self.video(testbeds.ORIGINAL).parent, root / "masks" / name
+        self.cues = testbeds.cues(root, name)
+        self._videos, self._masks = root / testbeds.VIDEOS / name, root / testbeds.MASKS / name
         self.preview, self.poster = self._videos / "preview.mp4", self._videos / "preview.jpg"
 
     def video(self, variant: str) -> Path:
         return testbeds.video(self.root, self._name, variant)
 
     def mask(self, kind: str, frame: int) -> Path:
-        return self._masks / kind / f"{frame:06d}.png"
+        return testbeds.mask(self.root, self._name, kind, frame)
 
     def clear(self) -> None:
         """Delete all but the record."""

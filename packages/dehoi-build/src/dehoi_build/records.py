@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from dehoi_build import layout
-from dehoi_build.settings import WHERE_UNRECORDED
-from hoi_data.testbeds import RECORD, read_record
+from dehoi_build.settings import IN_FORMAT_1
+from hoi_data.testbeds import CLIP_RECORDS, RECORD, read_record
 
 Record = dict[str, Any]
 
@@ -16,7 +15,7 @@ def is_built(path: Path) -> bool:
 
 
 def finished_records(root: Path) -> set[Path]:
-    return set(filter(is_built, root.glob(f"{layout.CLIP_RECORDS}/[!.]*")))
+    return set(filter(is_built, root.glob(f"{CLIP_RECORDS}/[!.]*")))
 
 
 def stored_settings(root: Path) -> Record:
@@ -24,4 +23,4 @@ def stored_settings(root: Path) -> Record:
     path = root / RECORD
     if not (path.exists() and finished_records(root)):
         return {}
-    return {**WHERE_UNRECORDED, **read_record(path).get("settings", {})}
+    return {**IN_FORMAT_1, **read_record(path).get("settings", {})}

@@ -20,8 +20,8 @@ SAM2_SIZE = 448
 """SAM 2's attention windows tile this size without padding, and it is near that of most clips."""
 SAM2_STRIDE = 32
 FOR_NEW_TESTBEDS = {"sam2_size": SAM2_SIZE, "forearms": True}
-WHERE_UNRECORDED = {"sam2_size": 1024, "forearms": False}
-"""How testbeds were built before these were settings."""
+IN_FORMAT_1 = {"sam2_size": 1024, "forearms": False}
+"""How testbeds of format version 1 were built. Their records do not say."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,6 @@ from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 
-from dehoi_build import layout
 from dehoi_build.gallery import write_gallery
 from dehoi_build.layout import ClipFiles
 from dehoi_build.prompts import Job
@@ -41,7 +40,7 @@ class Testbed:
         manifests = (
             testbeds.manifest(self.root, variant).name for variant in self.settings.variants
         )
-        ours = (*manifests, *layout.FOLDERS, testbeds.GALLERY, testbeds.VERBS)
+        ours = (*manifests, *testbeds.FOLDERS, testbeds.GALLERY, testbeds.VERBS)
         # In this order, because another worker may be starting the testbed right now.
         taken = [name for name in ours if (self.root / name).exists()]
         if not path.exists():

@@ -1,5 +1,6 @@
 """The versions of a clip: what each removes, and the artefact controls of the paper's Table 4."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 
@@ -12,11 +13,15 @@ from dehoi_build.inpainting.fields import grid, sample
 from dehoi_build.prompts import Kind
 from dehoi_build.settings import Settings
 from dehoi_build.spool import Spool
+from hoi_data.testbeds import BACKGROUND_INPAINTED, HAND_CENTRIC, OBJECT_CENTRIC, ORIGINAL
 
 # As shares of the frame's short side.
 BLUR_SIGMA = 0.03
 WARP_AMPLITUDE = 0.03
 WARP_WAVELENGTH = 0.2
+
+SHIFTS, GLIMPSES = 4, 8
+"""The background control tries this many places along each side, on this many frames."""
 
 
 def make_variants(
@@ -27,7 +32,7 @@ def make_variants(
     settings: Settings,
 ) -> Iterator[tuple[str, Iterable[np.ndarray]]]:
     """The name of each variant, and its `wanted` uint8 [H, W, 3] frames."""
-    yield "original", (frames[t] for t in wanted)
+    yield ORIGINAL, (frames[t] for t in wanted)
     flows = inpainter.flows(frames)
     removals = cue_removals(cues["hand"], cues["object"], settings.dilation)
     for name, removal in removals.items():
@@ -38,8 +43,8 @@ def make_variants(
                 holes = (removal.holes[t] for t in wanted)
                 yield f"{name}_{control}", map(DISTORTIONS[control], filled, holes)
     if "background" in settings.controls:
-        removal = background_removal(removals["hand_centric"].foreground)
-        yield "background_inpainted", inpainter.fill(frames, flows, removal, wanted)
+        removal = background_removal(removals[HAND_CENTRIC].foreground)
+        yield BACKGROUND_INPAINTED, inpainter.fill(frames, flows, removal, wanted)
 
 
 def cue_removals(hands: Spool, objects: Spool, dilation: int) -> dict[str, Removal]:
@@ -51,16 +56,16 @@ def cue_removals(hands: Spool, objects: Spool, dilation: int) -> dict[str, Remov
         without_hands[t] = masks.dilate(hand, dilation) & ~visible[t]
         foreground[t] = masks.dilate(hand | thing, dilation)
     return {
-        "hand_centric": Removal(holes=without_object, foreground=foreground),
-        "object_centric": Removal(holes=without_hands, foreground=foreground, behind=visible),
+        HAND_CENTRIC: Removal(holes=without_object, foreground=foreground),
+        OBJECT_CENTRIC: Removal(holes=without_hands, foreground=foreground, behind=visible),
     }
 
 
 def background_removal(foreground: Spool) -> Removal:
     """Holes of the cues' own shape and motion, shifted to where they overlap the cues least."""
     height, width = foreground.shape
-    shifts = list(product(*(np.arange(4) * side // 4 for side in (height, width))))
-    glimpses = foreground.stack(range(0, len(foreground), -(-len(foreground) // 8)))
+    shifts = list(product(*(np.arange(SHIFTS) * side // SHIFTS for side in (height, width))))
+    glimpses = foreground.stack(range(0, len(foreground), math.ceil(len(foreground) / GLIMPSES)))
     shift = min(shifts, key=lambda shift: (np.roll(glimpses, shift, (1, 2)) & glimpses).sum())
     holes = Spool(foreground.folder, (np.roll(mask, shift, (0, 1)) & ~mask for mask in foreground))
     both = Spool(foreground.folder, map(np.logical_or, holes, foreground))

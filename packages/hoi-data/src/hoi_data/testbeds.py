@@ -6,15 +6,18 @@ from typing import Any
 from hoi_data.errors import InputError
 from hoi_data.files import StrPath, check_format_version, read_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 has no `sam2_size` or `forearms` among its settings, and lists every clip."""
 DEFAULT_PARENT = Path("testbeds")
 RECORD = "testbed.json"
 GALLERY = "gallery.html"
 VERBS = "verbs.csv"
+FOLDERS = VIDEOS, MASKS, CUES, CLIP_RECORDS = ("videos", "masks", "cues", "records")
 VARIANTS = ORIGINAL, HAND_CENTRIC, OBJECT_CENTRIC = ("original", "hand_centric", "object_centric")
 """The kinds of clip in every testbed: untouched, without the object, and without the hand."""
+BACKGROUND_INPAINTED = "background_inpainted"
 CONTROLS = {
-    "background": {"background_inpainted": ORIGINAL},
+    "background": {BACKGROUND_INPAINTED: ORIGINAL},
     "blurred": {"hand_centric_blurred": HAND_CENTRIC, "object_centric_blurred": OBJECT_CENTRIC},
     "warped": {"hand_centric_warped": HAND_CENTRIC, "object_centric_warped": OBJECT_CENTRIC},
 }
@@ -27,8 +30,16 @@ def manifest(folder: Path, variant: str = ORIGINAL) -> Path:
 
 
 def video(folder: Path, name: str, variant: str) -> Path:
-    """`name` is the clip's id as a file name."""
-    return folder / "videos" / name / f"{variant}.mp4"
+    """Here and below, `name` is the clip's id as a file name."""
+    return folder / VIDEOS / name / f"{variant}.mp4"
+
+
+def mask(folder: Path, name: str, kind: str, frame: int) -> Path:
+    return folder / MASKS / name / kind / f"{frame:06d}.png"
+
+
+def cues(folder: Path, name: str) -> Path:
+    return folder / CUES / f"{name}.json"
 
 
 def holds(video: Path) -> bool:
@@ -53,6 +64,6 @@ def finished_record(folder: Path) -> dict[str, Any]:
 
 def newest_testbed(parent: StrPath = DEFAULT_PARENT) -> Path | None:
     """The testbed in `parent` that was finished last, if there is any."""
-    finished = Path(parent).glob(str(manifest(Path("*"))))
+    finished = Path(parent).glob(f"*/{manifest(Path()).name}")
     latest = max(finished, key=lambda path: path.stat().st_mtime_ns, default=None)
     return latest.parent if latest else None

@@ -13,7 +13,8 @@ from hoi_data.files import check_format_version, read_json
 from hoi_data.resize import resize_to_bytes
 from hoi_data.training.base import Sample, Sampling, TrainingSet
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 does not record what its clips were made from, so an update decodes them all."""
 RECORD = "prepared.json"
 INDEX = "labels.arrow"
 ROWS_PER_BATCH = 256

@@ -37,7 +37,7 @@ class Shard:
     path: Path
     clips: list[int]
     keys: list[int]
-    """For each row, a digest of all that it was made from. The first release wrote none."""
+    """For each row, a digest of all that it was made from. Format version 1 has none."""
     skipped: list[str]
 
     @classmethod

@@ -3,13 +3,14 @@
 from dataclasses import replace
 from pathlib import Path
 
+from hoi_data import testbeds
 from hoi_data.clips import Clip
 from hoi_data.cues import Cue, Cues, bounding_box, write_cues
 from hoi_data.files import StrPath
 from hoi_data.images import write_image
 from hoi_data.manifest import write_manifest
 from hoi_data.progress import track
-from hoi_data.testbeds import ORIGINAL, VARIANTS, manifest
+from hoi_data.testbeds import ORIGINAL, VARIANTS
 from hoi_data.video import write_video
 from hoi_data.world.actions import VERBS
 from hoi_data.world.scene import Rendering, World, WorldClip
@@ -36,8 +37,8 @@ def write_world(world: World, folder: StrPath, *, masks: bool = False) -> Path:
                 replace(clip, video=video, cues=clip.cues if variant == ORIGINAL else None)
             )
     for variant in reversed(VARIANTS):
-        write_manifest(manifest(folder, variant), manifests[variant])
-    return manifest(folder)
+        write_manifest(testbeds.manifest(folder, variant), manifests[variant])
+    return testbeds.manifest(folder)
 
 
 def _clip(source: WorldClip, cues: Path) -> Clip:
@@ -62,14 +63,13 @@ def _write_cues(source: WorldClip, rendering: Rendering, folder: Path, masks: bo
         cue = Cue(frame=frame, hands=(bounding_box(hand),), objects=(bounding_box(thing),))
         if masks:
             hand_path, object_path = (
-                folder / "masks" / source.id / kind / f"{frame:06d}.png"
-                for kind in ("hand", "object")
+                testbeds.mask(folder, source.id, kind, frame) for kind in ("hand", "object")
             )
             write_image(hand_path, hand)
             write_image(object_path, thing)
             cue = replace(cue, hand_mask=hand_path, object_mask=object_path)
         entries.append(cue)
-    path = folder / "cues" / f"{source.id}.json"
+    path = testbeds.cues(folder, source.id)
     side = source.world.size
     write_cues(path, Cues(size=(side, side), frames=tuple(entries)))
     return path
