@@ -84,8 +84,8 @@ def manifest(tmp_path):
 
 
 def test_each_file_is_parsed_once_in_any_order_and_again_when_it_changes(manifest, monkeypatch):
-    parsed, parse = [], cue_files._parse
-    monkeypatch.setattr(cue_files, "_parse", lambda path: parsed.append(path) or parse(path))
+    parsed, read = [], cue_files.read_json
+    monkeypatch.setattr(cue_files, "read_json", lambda path: parsed.append(path) or read(path))
     monkeypatch.setattr("hoi_data.versions.CLOCK_TICK_SECONDS", 1e9)
     data, sampling = open_training_set(manifest), Sampling(size=16)
     video = data.open(0, sampling)

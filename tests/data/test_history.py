@@ -9,7 +9,7 @@ import yaml
 import egoclip_tree
 from hoi_data import Clip, InputError, World, read_manifest, write_world
 from hoi_data.files import write_json
-from hoi_data.footage import Stretches, source_columns
+from hoi_data.footage import Stretches, sources
 from hoi_data.history import read_history, remember, run_texts
 from hoi_data.training import Sampling, WorldSet, open_training_set, prepare
 from numbered import write_numbered
@@ -81,8 +81,8 @@ def test_a_testbed_is_traced_to_its_source(data, tmp_path):
     video = write_numbered(tmp_path / "testbed/videos/1/original.mp4", range(5))
     (tmp_path / "testbed/testbed.json").touch()
     built = replace(clip, video=video, start=None, end=None)
-    later = source_columns(replace(clip, start=4, end=5))
-    stated = [replace(built, extra=columns) for columns in (source_columns(clip), later)]
+    later = replace(clip, start=4, end=5)
+    stated = [replace(built, extra=source.columns()) for source in sources([clip, later])]
     assert seen.overlaps(stated) == ["clip", "group"]
     assert seen.overlaps([built, replace(built, group="bob")]) == ["clip", ""]
 

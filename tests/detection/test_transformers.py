@@ -103,12 +103,8 @@ def test_grounding_dino_scores_each_phrase_of_the_caption(saved):
 
 @pytest.mark.parametrize("family", ["OwlViT", "Owlv2", "dino"])
 def test_each_family_writes_cues(saved, family, manifest, tmp_path):
-    assert (
-        detect(read_manifest(manifest), tmp_path / "out", detector=saved[family][0], frames=2)[
-            "detected"
-        ]
-        == 3
-    )
+    summary = detect(manifest, tmp_path / "out", detector=saved[family][0], frames=2)
+    assert summary["detected"] == 3
     assert len(read_cues(tmp_path / "out/cues/c.json").frames) == 2
 
 

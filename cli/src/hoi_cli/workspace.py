@@ -48,9 +48,13 @@ def _make_new_folder(parent: Path, label: str) -> Path:
 
 
 def check_empty(folder: Path) -> None:
-    import hoi_data
+    """Refuse a folder that is in use, or holds work that writing to it could replace."""
+    from hoi_data import InputError, locked
 
-    hoi_data.check_empty(folder)
+    if folder.exists():
+        with locked(folder):  # Which also removes what killed writers left.
+            if any(folder.iterdir()):
+                raise InputError(f"{folder}: is not empty. Choose another folder.")
 
 
 def newest(parent: Path, marker: str) -> Path | None:
@@ -64,18 +68,6 @@ def newest(parent: Path, marker: str) -> Path | None:
 
 def newest_run() -> Path | None:
     return newest(RUNS, "checkpoints/step-*.safetensors")
-
-
-def run_or_checkpoint(source: str) -> Path | None:
-    """`source` as a path, if it is a run or a checkpoint. Names come before folders."""
-    from hoi_data.history import find_run
-
-    path = Path(source).expanduser()
-    if not (find_run(path) or (path.suffix == ".safetensors" and path.is_file())):
-        return None
-    from hoi_model.pretrained import NAMES
-
-    return None if source in NAMES else path
 
 
 def newest_testbed() -> Path | None:

@@ -112,9 +112,10 @@ def _print_record(record: dict[str, Any]) -> None:
     if not record["complete"]:
         print(f"This worker's share of {out} is built. The last one to end writes the manifests.")
         return
+    clips = "clip" if record["clips"] == 1 else "clips"
+    kind = f"synthetic {clips}" if record["synthetic"] else clips
     print(
-        f"{out}: {record['clips']} {'synthetic ' * record['synthetic']}"
-        f"clip{'s' * (record['clips'] != 1)} inpainted with {record['inpainter']}, "
+        f"{out}: {record['clips']} {kind} inpainted with {record['inpainter']}, "
         f"{len(record['flagged'])} flagged, {len(record['dropped'])} dropped."
     )
     output.print_reasons("dropped", record["dropped"])

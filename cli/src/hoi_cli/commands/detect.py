@@ -71,14 +71,15 @@ def detect(
 
 def _print_summary(summary: dict[str, Any], drawn: str) -> None:
     print(
-        f"{summary['manifest']}: {summary['detected']} of {summary['clips']} clips model-labelled by "
-        f"{summary['detector']}, {len(summary['doubtful'])} doubtful, "
+        f"{summary['manifest']}: {summary['detected']} of {summary['clips']} clips "
+        f"model-labelled by {summary['detector']}, {len(summary['doubtful'])} doubtful, "
         f"{len(summary['skipped'])} skipped."
     )
     output.print_reasons("skipped", summary["skipped"])
     if summary["kept"]:
-        advice = " --compare scores the detector against them, and --replace uses its own."
-        print(f"{summary['kept']} keep the cues they came with.{advice * (drawn == 'keep')}")
+        print(f"{summary['kept']} keep the cues they came with.")
+        if drawn == "keep":
+            print("--compare scores the detector against them, and --replace uses its own.")
     if agreement := summary["agreement"]:
         shares = ("hand_precision", "hand_recall", "hand_f1", "object_accuracy")
         output.print_table(

@@ -11,7 +11,7 @@ from hoi_data.images import write_image
 from hoi_data.testbeds import VARIANTS
 from hoi_data.video import open_video
 
-PANEL_HEIGHT = 180
+PANEL_HEIGHT, MAX_PANEL_WIDTH = 180, 1024
 
 
 def write_preview(
@@ -29,7 +29,8 @@ def _strips(
     videos = [open_video(files.video(v)) for v in VARIANTS]
     streams = [video.frames(range(video.frame_count)) for video in videos]
     width, height = videos[0].size
-    size = (int(np.clip(2 * round(PANEL_HEIGHT * width / height / 2), 2, 1024)), PANEL_HEIGHT)
+    even_width = 2 * round(PANEL_HEIGHT * width / height / 2)  # As H.264 in a browser needs.
+    size = (int(np.clip(even_width, 2, MAX_PANEL_WIDTH)), PANEL_HEIGHT)
     for (hand, thing), original, *variants in zip(cues, *streams, strict=True):
         tinted = original.copy()
         for mask, colour in ((thing, colours.OBJECT), (hand, colours.HAND)):

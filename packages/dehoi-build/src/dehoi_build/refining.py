@@ -1,5 +1,6 @@
 """From boxes as they were given to prompts worth tracking: arms added, and stray boxes left out."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -70,7 +71,7 @@ def _sightings(
 
 
 def _thinned(frames: Sequence[int]) -> Sequence[int]:
-    return frames[:: -(-len(frames) // MAX_COMPARED_FRAMES)]
+    return frames[:: math.ceil(len(frames) / MAX_COMPARED_FRAMES)]
 
 
 def _hand(number: int, hand: Candidate, forearms: bool) -> Target:

@@ -8,7 +8,7 @@ from hoi_data.cue_arrays import write_boxes
 from hoi_data.cues import Cue, Cues, read_cues, write_cues
 from hoi_data.errors import InputError
 from hoi_data.manifest import read_manifest, write_manifest
-from hoi_data.scratch import check_empty, locked
+from hoi_data.scratch import locked
 from hoi_data.sources import find_clips
 from hoi_data.splitting import split_data
 from hoi_data.testbeds import newest_testbed
@@ -28,7 +28,6 @@ __all__ = [
     "TrainingSet",
     "World",
     "check_data",
-    "check_empty",
     "find_clips",
     "locked",
     "newest_testbed",

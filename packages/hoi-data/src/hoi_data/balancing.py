@@ -63,6 +63,7 @@ class _Parts:
         for done, group in enumerate(groups):
             columns, counts = self.contents[group]
             excess = self.counts[:, columns] - self.wanted[:, columns]
+            # How far the squared excess grows: (excess + counts) ** 2 - excess ** 2.
             added = (self.weights[:, columns] * counts * (counts + 2 * excess)).sum(axis=1)
             empty = self.counts[:, -1] == 0
             if empty.sum() >= len(groups) - done:

@@ -113,8 +113,8 @@ def naming(path: Path) -> Iterator[None]:
         # Writers in Rust and C++ give the system's reason only as text.
         full = next((c for c in NO_ROOM if c == code or os.strerror(c) in str(error)), None)
         if code := full or (name and isinstance(error, OSError) and code):
-            reason = os.strerror(abs(code)) + ". Free some space for" * bool(full)
-            raise OSError(code, reason, str(path)) from error
+            remedy = ". Free some space for" if full else ""  # The path is printed after it.
+            raise OSError(code, os.strerror(abs(code)) + remedy, str(path)) from error
         raise
 
 

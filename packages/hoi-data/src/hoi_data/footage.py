@@ -36,7 +36,7 @@ class Source(NamedTuple):
 
 
 def sources(clips: Sequence[Clip]) -> list[Source]:
-    """Each clip's source: the one that its `source_columns` state, or else its own video."""
+    """Each clip's source: the one that its `SOURCE_COLUMN` states, or else its own video."""
     stated = [_stated_source(clip) for clip in clips]
     videos = list({clip.video for clip, source in zip(clips, stated, strict=True) if not source})
     shares = [videos[reader::READERS] for reader in range(READERS)]
@@ -48,11 +48,6 @@ def sources(clips: Sequence[Clip]) -> list[Source]:
         or Source(digests[clip.video], clip.start or 0.0, clip.end or WHOLE[1], clip.video.stem)
         for clip, source in zip(clips, stated, strict=True)
     ]
-
-
-def source_columns(clip: Clip) -> dict[str, str]:
-    """The `Source.columns` of one clip."""
-    return sources([clip])[0].columns()
 
 
 def key(*parts: object) -> int:

@@ -72,12 +72,15 @@ def _lock(path: Path, *, shared: bool = False) -> Iterator[bool | None]:
 
 
 @contextmanager
-def locked(folder: Path, *, shard: tuple[int, int] | None = None) -> Iterator[None]:
+def locked(
+    folder: str | os.PathLike[str], *, shard: tuple[int, int] | None = None
+) -> Iterator[None]:
     """Create `folder` and hold it, refusing a second holder. What killed writes left is removed.
 
     With `shard=(index, count)`, the job's other shards may hold it too. Each keeps a hidden file
     there meanwhile, which `is_empty` overlooks. Without `shard`, nothing is put in the folder.
     """
+    folder = Path(folder)
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: is a file. Choose a folder.")
     folder.mkdir(parents=True, exist_ok=True)

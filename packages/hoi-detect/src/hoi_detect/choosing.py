@@ -99,6 +99,7 @@ def _best(frame: Proposals, scores: Tensor, count: int) -> Proposals:
 
 
 def _agree(iou: Tensor) -> Tensor:
+    """A soft form of `iou > SAME_BOX_IOU`."""
     return ((iou - SAME_BOX_IOU) * 10).sigmoid()
 
 

@@ -147,6 +147,7 @@ def _preview(clip: Clip) -> str:
 
 
 def _pixels(boxes: Tensor, size: tuple[int, int]) -> tuple[Box, ...]:
+    """From [n, 5] fractions and confidences."""
     width, height = size
     return tuple(
         (round(a * width, 1), round(b * height, 1), round(c * width, 1), round(d * height, 1))

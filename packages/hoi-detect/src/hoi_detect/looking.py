@@ -47,6 +47,7 @@ def look_at(
         coming = reader.submit(list, islice(stream, batch_size))
         while batch := coming.result():
             coming = reader.submit(list, islice(stream, batch_size))
+            # Only frames of one shape can be stacked. None stands for a clip that failed.
             for shape, group in groupby(batch, lambda item: getattr(item[1], "shape", None)):
                 looks, images = zip(*group, strict=True)
                 if shape is None:

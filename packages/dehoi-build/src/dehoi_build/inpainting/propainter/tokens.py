@@ -1,5 +1,6 @@
 """Overlapping patches of a feature map as tokens, and tokens back to a map."""
 
+import math
 from collections.abc import Sequence
 
 import torch.nn.functional as F
@@ -20,7 +21,7 @@ def fold(patches: Tensor, size: Sequence[int]) -> Tensor:
 def unfold(maps: Tensor) -> Tensor:
     """[T, C, h, w] to [T, rows, columns, C * 49]."""
     columns = F.unfold(maps, PATCH, stride=STRIDE, padding=PADDING)
-    return columns.transpose(1, 2).unflatten(1, (-(-maps.shape[2] // STRIDE), -1))
+    return columns.transpose(1, 2).unflatten(1, (math.ceil(maps.shape[2] / STRIDE), -1))
 
 
 class Tokenise(nn.Module):
