@@ -10,9 +10,9 @@ import hoi_model
 from hoi_data import World
 from hoi_data.training import Sampling, WorldSet
 from hoi_hda.boxes import overlaps
-from hoi_model.objective import TERMS
 from hoi_model.prediction import detect
 from training import small
+from training.small import TERMS
 
 
 def test_help_imports_no_torch():
@@ -47,7 +47,7 @@ def test_the_demo_learns_each_cue(hoi, tmp_path):
         (["train", "--resume"], "no run in runs/"),
         (["train", "--validate", "gone.csv"], "gone.csv"),
         (["train", "train.seed=0,1"], "add --sweep"),
-        (["train", "--out", __file__], "a file is in the way"),
+        (["train", "--out", __file__], "is a file. Choose a folder"),
         (["embed", ".", "--out=a.npz", "--decoder=ffmpeg"], "Unknown decoder"),
         (["check", "."], "egoclip.csv"),
         (["export", "gone", "--out", "a.safetensors"], "no such model"),

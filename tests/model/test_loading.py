@@ -84,7 +84,7 @@ def adapted(tiny_lavila, tiny_decoder, tmp_path, monkeypatch):
     model = build(ModelOptions(base=str(base), decoder=str(tiny_decoder))).eval()
     for parameter in checkpoint.trainable_parameters(model).values():
         torch.nn.init.normal_(parameter, std=0.05)
-    checkpoint.save(model, tmp_path / "step.safetensors")
+    checkpoint.write(model, tmp_path / "step.safetensors")
     return model, tmp_path / "step.safetensors", base
 
 

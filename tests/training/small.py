@@ -5,7 +5,6 @@ import json
 import torch
 from safetensors.torch import load_file
 
-from hoi_model.checkpoint import trainable_parameters
 from hoi_model.loading import resolve
 from hoi_train import load_config
 from hoi_train.launch import open_data
@@ -16,6 +15,12 @@ SMALL = [
     *("model.new_towers.width=16", "model.new_towers.image_size=32", "model.new_towers.depth=1"),
     *("model.new_decoder.width=16", "model.new_decoder.depth=1", "data.world_clips=24"),
     *("train.batch_size=5", "train.max_steps=3", "train.warmup_steps=0", "train.device=cpu"),
+]
+TERMS = ("video_text", "noun", "verb", "box", "reconstruction")
+OWN_PARTS = [
+    "mask.strategy=training.own:top_rows",
+    *("loss.extra.regress.function=training.own:Regress", "loss.extra.regress.weight=0.3"),
+    *("loss.extra.sigmoid.function=training.own:Sigmoid", "loss.extra.sigmoid.whole_batch=true"),
 ]
 
 
@@ -37,7 +42,7 @@ def gradients(*overrides):
     """The metrics and the gradients of the first step."""
     made = trainer(*overrides)
     metrics = made.gradients.compute(made.batches[1], 1)
-    return metrics | {name: p.grad for name, p in trainable_parameters(made.model).items()}
+    return metrics | {name: p.grad for name, p in made.objective.parameters().items()}
 
 
 def metrics(run):

@@ -34,7 +34,11 @@ def test_each_ablation_differs_from_paper_in_its_own_keys_alone():
     assert set(config_names()) == others | {f"ablation/{name}" for name in ABLATIONS}
     for name, changes in ABLATIONS.items():
         found = flatten(load_config(f"ablation/{name}"))
-        assert found == pytest.approx(paper | changes | {"name": f"ablation/{name}"})
+        differing = {key: value for key, value in found.items() if value != paper[key]}
+        expected = {
+            key: value for key, value in changes.items() if value != pytest.approx(paper[key])
+        }
+        assert differing == pytest.approx(expected | {"name": f"ablation/{name}"})
 
 
 def test_a_file_builds_on_a_name_and_overrides_win(tmp_path):
@@ -76,3 +80,40 @@ def test_a_sweep_names_its_runs_by_what_varies():
         "train.seed=0": ["train.seed=0", "loss.verb=0"],
         "train.seed=1": ["train.seed=1", "loss.verb=0"],
     }
+    assert [*sweep_runs(["train.seed=0,1", "train.callbacks=[a,b]"]).values()][1] == [
+        "train.seed=1",
+        "train.callbacks=[a,b]",
+    ]
+
+
+def test_a_file_extends_files_beside_it(tmp_path):
+    (tmp_path / "lab.yaml").write_text(
+        "\ufeffdefaults: [siglip, _self_]\ntrain: {seed: 4, epochs: 2, callbacks: [wandb]}\n"
+        "loss: {extra: {mine: {function: 'a.b:c'}}}\n"
+    )
+    (tmp_path / "mine.yaml").write_text("defaults: [lab]\ntrain: {epochs: 3}\n")
+    config = load_config(tmp_path / "mine.yaml", ["loss.extra.mine.weight=0.5"])
+    assert (config.name, config.model.base, config.train.seed) == ("mine", "siglip", 4)
+    assert (config.train.epochs, config.train.callbacks) == (3, ["wandb"])
+    assert vars(config.loss.extra["mine"]) == {
+        "function": "a.b:c",
+        "weight": 0.5,
+        "whole_batch": False,
+    }
+
+
+@pytest.mark.parametrize(
+    ("parent", "message"),
+    [
+        ("defaults: [mine, _self_]", "lead back to themselves"),
+        ("defaults: [absent, _self_]", "Could not load 'absent'"),
+        ("train: [", "do not load"),
+        ("train: {sed: 1}", "Did you mean train.seed"),
+        ("loss: {extra: {mine: {weight: 2}}}", "function must be set"),
+    ],
+)
+def test_faults_in_an_extended_file(parent, message, tmp_path):
+    (tmp_path / "lab.yaml").write_text(parent)
+    (tmp_path / "mine.yaml").write_text("defaults: [lab, _self_]")
+    with pytest.raises(InputError, match=message):
+        load_config(tmp_path / "mine.yaml")

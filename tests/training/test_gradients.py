@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from hoi_model.checkpoint import trainable_parameters
-from hoi_model.objective import EXTRA_TERMS, SCORE, TERMS, Dictionaries
+from hoi_model.losses import Texts
+from hoi_model.terms import SCORE
 from training import small
 
 close = partial(torch.testing.assert_close, atol=1e-5, rtol=1e-5)
@@ -24,28 +24,34 @@ def plain_gradients(*overrides):
         model.encode_tokens(model.tokenize(texts))
         for texts in (data.texts, made.data.verbs, made.data.nouns, model.texts)
     )
-    dictionaries = Dictionaries(verbs, nouns, texts if made.config.loss.action else texts[:0])
+    embedded = Texts(text, verbs, nouns, texts if made.config.loss.action else texts[:0])
     done, batch = objective.encode(data.batch), data.batch
-    terms = dict.fromkeys(EXTRA_TERMS, torch.zeros(()))
-    terms |= objective.clip_terms(batch, done, dictionaries, batch.counts())
-    terms["video_text"] = objective.video_text(done.encoding.video, text, batch.verbs, batch.nouns)
+    terms = objective.clip_terms(batch, done, embedded, batch.counts())
+    terms |= objective.batch_terms(done.encoding.video, text, batch.verbs, batch.nouns)
     (objective.total(terms) + terms[SCORE]).backward()
-    return terms | {name: p.grad for name, p in trainable_parameters(model).items()}
+    return terms | {name: p.grad for name, p in objective.parameters().items()}
 
 
 @pytest.mark.parametrize("size", [1, 3, 7, 10, 99])
 def test_micro_batches_of_any_size(size):
     expected = plain_gradients("data.box_drop=0.4")
-    assert all(expected[term] > 0 for term in TERMS)
+    assert all(expected[term] > 0 for term in small.TERMS)
     close(small.gradients("data.box_drop=0.4", f"train.micro_batch_size={size}"), expected)
 
 
 def test_the_extra_terms_add_up_over_micro_batches():
     extras = ["loss.action=0.7", "loss.pointing=0.4", "model.new_decoder.pointers=true"]
     expected = plain_gradients(*extras)
-    assert all(expected[term] > 0 for term in EXTRA_TERMS)
+    assert all(expected[term] > 0 for term in ("action", "pointing"))
     assert expected["decoder.pointers.look"].any()
     close(small.gradients(*extras, "train.micro_batch_size=3"), expected)
+
+
+@pytest.mark.parametrize("size", [1, 4, 10])
+def test_a_users_mask_and_losses_are_exact_in_micro_batches(size):
+    expected = plain_gradients(*small.OWN_PARTS)
+    assert expected["loss.sigmoid.scale"] and expected["loss.regress.head.weight"].any()
+    close(small.gradients(*small.OWN_PARTS, f"train.micro_batch_size={size}"), expected)
 
 
 def test_activation_checkpointing():
@@ -57,6 +63,7 @@ def test_two_ranks(tmp_path):
         ["data.box_drop=0.4"],  # The ranks hold unequal numbers of clips and of boxes.
         ["train.micro_batch_size=3"],
         ["train.batch_size=1"],  # One rank has no clip at all.
+        [*small.OWN_PARTS, "train.micro_batch_size=3"],
     ]
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     local = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
@@ -66,6 +73,10 @@ def test_two_ranks(tmp_path):
         for found, case in zip(torch.load(tmp_path / f"{rank}.pt"), cases, strict=True):
             close(found, plain_gradients(*case))
     assert [line["step"] for line in small.metrics(tmp_path / "run")] == [1, 2, 3]
+    # Models that began unlike end alike, and one rank's callback stops both.
+    first, second = (torch.load(tmp_path / f"given-{rank}.pt") for rank in range(2))
+    torch.testing.assert_close(first, second, atol=0, rtol=0)
+    assert first["step"] == 1
 
 
 def test_with_dropout_the_cached_pass_and_the_rerun_agree():
@@ -80,8 +91,8 @@ def test_with_dropout_the_cached_pass_and_the_rerun_agree():
 
 def test_the_score_head_trains_nothing_else():
     made = small.trainer()
-    sizes = made.gradients.sizes
-    batch, words = made.batches[1].batch, Dictionaries(*torch.randn(sum(sizes), 16).split(sizes))
+    sizes = [10, *made.gradients.sizes]
+    batch, words = made.batches[1].batch, Texts(*torch.randn(sum(sizes), 16).split(sizes))
     done = made.objective.encode(batch)
     made.objective.clip_terms(batch, done, words, batch.counts())[SCORE].backward()
     moved = {name.split(".")[1] for name, p in made.model.named_parameters() if p.grad.any()}

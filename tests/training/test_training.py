@@ -8,7 +8,6 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from hoi_data import InputError, read_manifest, write_manifest
 from hoi_model.checkpoint import trainable_parameters
-from hoi_model.objective import TERMS
 from hoi_train import load_config, train
 from hoi_train.batches import perturb_boxes
 from hoi_train.launch import open_data
@@ -16,6 +15,7 @@ from hoi_train.ranks import Ranks
 from hoi_train.trainer import Trainer
 from releases import random_state, save_helping_hands, save_lavila
 from training import small
+from training.small import TERMS
 
 
 def changed(manifest, folder, change):

@@ -30,13 +30,15 @@ def profile(
 ) -> None:
     """Time real steps, and trace them for TensorBoard or Perfetto."""
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # Or it calls the lack of a GPU an error.
-    from hoi_train import load_config, profiling
+    import hoi_train
 
-    settings = load_config(config, [*[f"data.path={data}"] * bool(data), *(overrides or [])])
+    settings = hoi_train.load_config(
+        config, [*[f"data.path={data}"] * bool(data), *(overrides or [])]
+    )
     source = settings.data.path or "the generated world (synthetic)"
     log.info(f"Profiling {settings.name} on {source}.")
     out = out or workspace.new_folder(workspace.PROFILES, Path(settings.name).name)
-    found = profiling.profile(settings, out, steps=steps, inference=inference)
+    found = hoi_train.profile(settings, out, steps=steps, inference=inference)
     if json:
         print_json(asdict(found))
         return

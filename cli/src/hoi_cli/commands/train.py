@@ -1,10 +1,9 @@
 """`hoi train`: one run, or a sweep of them."""
 
-import logging
-import os
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -14,9 +13,6 @@ from hoi_cli.output import print_json, print_table
 
 if TYPE_CHECKING:
     from hoi_train import Config, Outcome
-    from hoi_train.validation import Validate
-
-log = logging.getLogger(__name__)
 
 
 def train(
@@ -44,14 +40,15 @@ def train(
         typer.Option(help="A manifest, or SUITE=PATH, to score. The best checkpoint is kept."),
     ] = None,
     decoder: Annotated[
-        str | None, typer.Option(help="The video decoder: pyav or decord.", show_default="pyav")
+        str | None,
+        typer.Option("--video-decoder", "--decoder", help="pyav or decord.", show_default="pyav"),
     ] = None,
     json: Json = False,
 ) -> None:
     """Train a model. Under torchrun, the ranks share each batch."""
     import hoi_train
     from hoi_data import InputError
-    from hoi_train.config import sweep_runs
+    from hoi_train import load_config, sweep_runs
 
     if sweep and not out:
         raise InputError("A sweep needs --out, the folder for its runs.")
@@ -63,18 +60,16 @@ def train(
     runs = {}
     for name, own in (sweep_runs(overrides or []) if sweep else {"": overrides or []}).items():
         folder = out and out / name
-        settings = _compose(config, [*fixed, *own], folder if resume else None)
+        settings = load_config(config, [*fixed, *own], resuming=folder if resume else None)
         runs[folder or workspace.new_folder(workspace.RUNS, Path(settings.name).name)] = settings
 
-    main, outcomes = os.environ.get("RANK", "0") == "0", []
+    outcomes = []
     for folder, settings in runs.items():
-        if main:
-            source = settings.data.path or "the generated world (synthetic), as no data is named"
-            log.info(f"Training {settings.name} on {source}, in {folder}.")
         score = _validation(settings) if settings.data.validation else None
         outcomes.append(hoi_train.train(settings, folder, resume=resume, validate=score))
         if not outcomes[-1].finished:
             break
+    main = outcomes[0].rank == 0
     if main and json:
         print_json([asdict(outcome) for outcome in outcomes] if sweep else asdict(outcomes[0]))
     elif main:
@@ -84,38 +79,15 @@ def train(
         raise typer.Exit(128 + outcomes[-1].signal)
 
 
-def _compose(source: str | None, overrides: list[str], resumed: Path | None) -> "Config":
-    """A resumed run keeps its own settings, and its data even under another config."""
-    from hoi_train import load_config
-    from hoi_train.run import Run
-
-    if resumed and (run := Run(resumed)).is_started():
-        stored = load_config(run.config, overrides)
-        if source is None or source == stored.name:
-            return stored
-        config = load_config(source, overrides)
-        config.data.path = config.data.path or stored.data.path
-        config.data.validation = config.data.validation or stored.data.validation
-        return config
-    if source is None:
-        source = "siglip" if load_config("tiny", overrides).data.path else "tiny"
-    return load_config(source, overrides)
-
-
-def _validation(config: "Config") -> "Validate":
+def _validation(config: "Config") -> Callable[[Any], dict[str, float]]:
     """The callback. Its path is made absolute in `config`, so that the run resumes anywhere."""
-    from hoi_eval import evaluate
-    from hoi_eval.suites import open_suite
-    from hoi_eval.suites.base import Options
+    from hoi_eval import validator
 
-    value, decoder = str(config.data.validation), config.data.decoder
+    value = str(config.data.validation)
     named = "=" in value and not Path(value).exists()
     suite, path = value.split("=", 1) if named else ("clips", value)
     config.data.validation = f"{suite}={Path(path).absolute()}"
-    open_suite(suite, Path(path), Options())  # Missing data fails now, not hours in.
-    return lambda model: (
-        evaluate(model, suite, path, decoder=decoder, cache=False, shard=False).metrics
-    )
+    return validator(path, suite, decoder=config.data.decoder)
 
 
 def _print_outcome(outcome: "Outcome") -> None:

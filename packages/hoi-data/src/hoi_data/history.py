@@ -17,13 +17,15 @@ RUN_RECORD, RUN_CONFIG = "run.json", "config.yaml"
 MAX_RANKED_TEXTS = 5000
 
 
-def remember(data: TrainingSet, run: Path) -> None:
+def remember(data: TrainingSet, run: Path, origin: Path | None = None) -> None:
     """Add `data` to the history of a run that begins or resumes.
+
+    `origin` is a model that it starts from, but that its config does not name.
 
     Call it before `run.json` and `config.yaml` are written again: of a run that has no history
     yet, only they say what it has seen so far.
     """
-    seen = seen_in(data)
+    seen = seen_in(data) | (read_history(origin) if origin else Seen())
     if any(run.glob("checkpoints/*.safetensors")):  # Otherwise nothing learnt earlier was kept.
         seen |= _own_history(run)
     seen.write(run)

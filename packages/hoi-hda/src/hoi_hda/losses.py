@@ -1,7 +1,7 @@
 """Equations 1 to 4, 6 and 7 of the paper, unweighted.
 
-The box, noun and verb losses are sums. The caller divides by the count in the global batch, so
-that micro-batches and ranks add up to the whole.
+The box, noun and verb losses are sums, or with `per_clip` a sum for each clip. The caller divides
+by the count in the global batch, so that micro-batches and ranks add up to the whole.
 """
 
 from typing import NamedTuple
@@ -25,13 +25,15 @@ class BoxLoss(NamedTuple):
     """For reporting."""
 
 
-def box_loss(predicted: Tensor, targets: Tensor, matched: Tensor) -> BoxLoss:
+def box_loss(
+    predicted: Tensor, targets: Tensor, matched: Tensor, *, per_clip: bool = False
+) -> BoxLoss:
     """Eq. 1 for [..., Q, 4] centres and sizes, [..., M, 4] corners and their [..., M] queries."""
     chosen = predicted.take_along_dim(matched[..., None], dim=-2)
     iou, giou = overlaps(to_corners(chosen), targets)
     l1 = (chosen - to_centres(targets)).abs().sum(dim=-1)
     present = is_present(targets)
-    return BoxLoss(*(term.where(present, 0).sum() for term in (l1, 1 - giou, iou.detach())))
+    return BoxLoss(*(_sum(t.where(present, 0), per_clip) for t in (l1, 1 - giou, iou.detach())))
 
 
 def score_loss(scores: Tensor, targets: Tensor, matched: Tensor) -> Tensor:
@@ -48,6 +50,7 @@ def noun_loss(
     *,
     temperature: float = TEMPERATURE,
     synonym_threshold: float | None = None,
+    per_clip: bool = False,
 ) -> Tensor:
     """Eq. 6, summed over nouns, for [B, Q, E] embeddings and a [V, E] dictionary.
 
@@ -61,11 +64,17 @@ def noun_loss(
         rows = nouns.clamp(min=0)
         synonyms = _cosines(dictionary[rows], dictionary) > synonym_threshold
         similarity = similarity.masked_fill(synonyms.scatter(1, rows[:, None], False), -1)
-    return F.cross_entropy(similarity / temperature, nouns, ignore_index=-1, reduction="sum")
+    errors = F.cross_entropy(similarity / temperature, nouns, ignore_index=-1, reduction="none")
+    return _sum(errors.view(matched.shape), per_clip)
 
 
 def verb_loss(
-    queries: Tensor, dictionary: Tensor, verbs: Tensor, *, temperature: float = TEMPERATURE
+    queries: Tensor,
+    dictionary: Tensor,
+    verbs: Tensor,
+    *,
+    temperature: float = TEMPERATURE,
+    per_clip: bool = False,
 ) -> Tensor:
     """One term of Eq. 7: the mean over [B, Q, E] queries, summed over clips that have a verb.
 
@@ -74,7 +83,7 @@ def verb_loss(
     # Calling every verb right gives a clip without one a loss of zero.
     positives = verbs | ~verbs.any(dim=1, keepdim=True)
     logits = _cosines(queries, dictionary) / temperature
-    return _log_of_sum(logits, positives[:, None]).mean(dim=1).sum()
+    return _sum(_log_of_sum(logits, positives[:, None]).mean(dim=1, keepdim=True), per_clip)
 
 
 def egonce_positives(verbs: Tensor, nouns: Tensor) -> Tensor:
@@ -99,6 +108,10 @@ def egonce_loss(
     logits = _cosines(video, text) / temperature
     row_loss = _mean_of_logs if mean_of_logs else _log_of_sum
     return row_loss(logits, positives).mean() + row_loss(logits.T, positives.T).mean()
+
+
+def _sum(values: Tensor, per_clip: bool) -> Tensor:
+    return values.flatten(1).sum(dim=1) if per_clip else values.sum()
 
 
 def _cosines(a: Tensor, b: Tensor) -> Tensor:

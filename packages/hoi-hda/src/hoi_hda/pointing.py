@@ -49,9 +49,9 @@ def box_coverage(boxes: Tensor, tubes: int) -> Tensor:
 
 
 def pointing_loss(logits: Tensor, coverage: Tensor) -> Tensor:
-    """Cross-entropy over the tubes of [B, T, n, 2], summed over clips and averaged over the rest.
+    """Cross-entropy over the tubes of [B, T, n, 2], as a mean for each clip: [B].
 
     `coverage` has the same shape. Where no visible tube is in a box, the loss is zero.
     """
     wanted = F.normalize(coverage, p=1, dim=2)
-    return -(wanted * logits.float().log_softmax(dim=2)).sum(dim=2).mean(dim=(1, 2)).sum()
+    return -(wanted * logits.float().log_softmax(dim=2)).sum(dim=2).mean(dim=(1, 2))

@@ -1,11 +1,27 @@
 """What the objective takes: clips with their boxes, labels and random draws."""
 
 from dataclasses import dataclass, fields
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from hoi_hda.boxes import is_present
+
+
+class Counts(NamedTuple):
+    """What losses average over. Each is a float32 scalar."""
+
+    clips: Tensor
+    hands: Tensor
+    """Boxes, over all frames."""
+    objects: Tensor
+    nouns: Tensor
+    """Targets, of which a clip may have several."""
+    verbs: Tensor
+    """Clips that have one."""
+    actions: Tensor
+    """Clips whose text is in the dictionary of whole texts."""
 
 
 @dataclass
@@ -40,17 +56,16 @@ class Batch:
     def pin_memory(self) -> "Batch":
         return Batch(*(tensor.pin_memory() for tensor in self._tensors()))
 
-    def counts(self) -> Tensor:
-        """What losses average over: clips, hand boxes, object boxes, nouns, verbs and texts."""
-        counted = (
-            torch.ones_like(self.noise[:, 0]),
-            is_present(self.hand_boxes),
-            is_present(self.object_boxes),
-            self.noun_targets >= 0,
-            self.verbs.any(dim=1),
-            self.text_targets >= 0,
+    def counts(self) -> Counts:
+        present = Counts(
+            clips=torch.ones_like(self.noise[:, 0]),
+            hands=is_present(self.hand_boxes),
+            objects=is_present(self.object_boxes),
+            nouns=self.noun_targets >= 0,
+            verbs=self.verbs.any(dim=1),
+            actions=self.text_targets >= 0,
         )
-        return torch.stack([items.sum(dtype=torch.float32) for items in counted])
+        return Counts(*(items.sum(dtype=torch.float32) for items in present))
 
     def _tensors(self) -> list[Tensor]:
         return [getattr(self, column.name) for column in fields(self)]

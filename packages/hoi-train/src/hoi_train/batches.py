@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from hoi_data import InputError
 from hoi_data.training import Sample, Sampling, TrainingSet
-from hoi_data.training.base import Labels
+from hoi_data.training.labels import Labels
 from hoi_data.training.parallel import START_METHOD, unchanged
 from hoi_model.batch import Batch
 from hoi_model.spec import ModelSpec
@@ -83,7 +83,7 @@ class Batches(Dataset[StepData]):
             for index in [anchor] if negative is None else [anchor, negative]:
                 noise = torch.from_numpy(rng.random(self.tubes + 1, np.float32))
                 try:
-                    sample = self._perturb(self.data.load(index, self.sampling), rng)
+                    sample = self._perturb(self.data.load_checked(index, self.sampling), rng)
                     examples.append((sample, self.data.labels(index), noise))
                 except InputError as error:
                     skipped.append(f"{self.data.name(index)}: {error}")

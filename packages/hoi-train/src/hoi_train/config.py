@@ -1,6 +1,7 @@
 """Composing a `Config` from a name or a file, and `key=value` overrides."""
 
 import io
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from difflib import get_close_matches
@@ -11,22 +12,51 @@ from typing import Any, cast
 
 import yaml
 from hydra import compose, initialize_config_module
+from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
+from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from hoi_data import InputError
 from hoi_data.files import StrPath, read_text, safe_name
+from hoi_data.history import RUN_CONFIG
+from hoi_model.options import NamedLoss
 from hoi_train.schema import Config
 
-CONFIGS = "hoi_train.configs"
+CONFIGS, ROOT = "hoi_train.configs", "hoi_train_root"
+EXTRA_LOSS_KEY = re.compile(r"loss\.extra\.\w+\.(function|weight|whole_batch)")
+COMMA_OUTSIDE_LISTS = re.compile(r",(?![^\[]*\])")
 
 
-def load_config(source: StrPath = "tiny", overrides: Sequence[str] = ()) -> Config:
-    """A named config or a YAML file, changed by overrides such as `train.max_steps=100`.
+def load_config(
+    source: StrPath | None = "tiny",
+    overrides: Sequence[str] = (),
+    *,
+    resuming: StrPath | None = None,
+) -> Config:
+    """A named config, a YAML file or a run's, changed by overrides such as `train.max_steps=100`.
 
-    A file may start from named configs with `defaults: [siglip]`.
+    A file may extend named configs and files beside it, with `defaults: [siglip, mine]`. A
+    `source` of None means `siglip` if the overrides name data, and otherwise `tiny`.
+
+    If `resuming` is a run that has begun, its own settings come back, unless `source` names other
+    ones than it began with. It keeps its data either way.
     """
+    if resuming and (file := Path(resuming) / RUN_CONFIG).exists():
+        stored = load_config(file.parent, overrides)
+        if source in (None, stored.name):
+            return stored
+        config = load_config(source, overrides)
+        config.data.path = config.data.path or stored.data.path
+        config.data.validation = config.data.validation or stored.data.validation
+        return config
+    if source is None:
+        source = "siglip" if load_config("tiny", overrides).data.path else "tiny"
+    return _with_overrides(source, overrides)
+
+
+def _with_overrides(source: StrPath, overrides: Sequence[str]) -> Config:
     config = OmegaConf.structured(Config)
     for key, value in _settings(str(source)).items():
         _set(config, key, value, source)
@@ -52,7 +82,8 @@ def sweep_runs(overrides: Sequence[str]) -> dict[str, list[str]]:
     choices = []
     for override in overrides:
         key, equals, values = override.partition("=")
-        choices.append([f"{key}{equals}{value}" for value in dict.fromkeys(values.split(","))])
+        distinct = dict.fromkeys(COMMA_OUTSIDE_LISTS.split(values))
+        choices.append([f"{key}{equals}{value}" for value in distinct])
     if all(len(values) == 1 for values in choices):
         raise InputError("Nothing to sweep over. Give a key several values, as in train.seed=0,1.")
 
@@ -77,7 +108,7 @@ def with_earlier_recipe(config: Config, stored: Config) -> Config:
     now, then, begun = map(flatten, (load_config("siglip"), load_config("siglip-lora"), stored))
     merged = OmegaConf.structured(config)
     for key, value in flatten(config).items():
-        if value == now[key] != then[key]:
+        if key in now and value == now[key] != then[key]:
             OmegaConf.update(merged, key, begun[key])
     return cast(Config, OmegaConf.to_object(merged))
 
@@ -88,8 +119,8 @@ def to_yaml(config: Config) -> str:
 
 def _settings(source: str) -> dict[str, Any]:
     if source in config_names():
-        return {**_compose(source), "name": source}
-    path = Path(source)
+        return {**_compose([source]), "name": source}
+    path = Path(source) / RUN_CONFIG if Path(source).is_dir() else Path(source)
     if not path.is_file():
         guesses = get_close_matches(source, config_names(), 3, 0.5) or ["probe", "siglip", "paper"]
         raise InputError(f"{source}: no such config. Give a YAML file, or {', '.join(guesses)}.")
@@ -101,22 +132,29 @@ def _settings(source: str) -> dict[str, Any]:
     if not isinstance(own, dict) or not own:
         raise InputError(f"{path}: holds no settings. Write sections such as `train:`.")
     parents = own.pop("defaults", None) or []
-    settings: dict[str, Any] = {}
-    for parent in parents if isinstance(parents, list) else [parents]:
-        if parent in config_names():
-            settings |= _compose(parent)
-        elif parent != "_self_":
-            raise InputError(f"{path}: defaults has {parent!r}. Name a config, such as siglip.")
-    return {**settings, "name": path.stem, **dict(_leaves(own))}
+    parents = [p for p in (parents if isinstance(parents, list) else [parents]) if p != "_self_"]
+    try:
+        inherited = _compose(parents, path.absolute().parent)
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
+        raise InputError(
+            f"{path}: its defaults, {parents}, do not load ({_first_line(error)}). "
+            "Name configs such as siglip, or .yaml files beside it."
+        ) from None
+    except RecursionError:
+        raise InputError(f"{path}: its defaults lead back to themselves. Remove one.") from None
+    return {**inherited, "name": path.stem, **dict(_leaves(own))}
 
 
-def _compose(name: str) -> dict[str, Any]:
+def _compose(defaults: list[Any], folder: Path | None = None) -> dict[str, Any]:
+    """Hydra looks for each among our configs, and then in `folder`."""
+    search = {"searchpath": [f"file://{folder}"] if folder else []}
+    ConfigStore.instance().store(ROOT, {"defaults": [*defaults, "_self_"], "hydra": search})
     # The caller may be a Hydra application itself, or have imported one, such as SAM 2.
     theirs = GlobalHydra.instance().hydra
     GlobalHydra.instance().clear()
     try:
         with initialize_config_module(CONFIGS, version_base="1.3"):
-            return dict(_leaves(cast(dict[str, Any], OmegaConf.to_container(compose(name)))))
+            return dict(_leaves(cast(dict[str, Any], OmegaConf.to_container(compose(ROOT)))))
     finally:
         GlobalHydra.instance().hydra = theirs
 
@@ -131,12 +169,16 @@ def _leaves(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, An
 
 def _set(config: DictConfig, key: str, value: Any, where: object) -> None:
     known = flatten(Config())
-    if key not in known:
+    if key not in known and not EXTRA_LOSS_KEY.fullmatch(key):
         alike = [name for name in known if name.endswith("." + key.rsplit(".")[-1])]
         guess = alike or get_close_matches(key, known, 1)
         advice = f"Did you mean {guess[0]}?" if guess else "docs/training.md lists the keys."
         raise InputError(f"{where}: {key} is not a config key. {advice}")
+    if isinstance(known.get(key), list) and isinstance(value, str | None):
+        value = re.findall(r"[^\s,\[\]'\"]+", value or "")
     try:
+        if key not in known and (name := key.split(".")[2]) not in config.loss.extra:
+            config.loss.extra[name] = NamedLoss()
         OmegaConf.update(config, key, value)
     except OmegaConfBaseException as error:
         hint = " To try several values, add --sweep." * (where == "override" and "," in str(value))

@@ -37,6 +37,8 @@ class FrozenSet(TrainingSet):
         key, *boxes = stored
         return Sample(self.cache.read(key), *map(torch.from_numpy, boxes))
 
+    load_checked = load  # The frames were checked before they became features.
+
     def store(self, indices: Sequence[int], workers: int = 0) -> None:
         """Decode these clips, and compute the features that the cache lacks."""
         size = max(FRAMES_PER_PASS // self.sampling.frames, 1)
@@ -68,7 +70,7 @@ def _decode(
 ) -> dict[int, Sample | InputError]:
     def load(index: int) -> Sample | InputError:
         try:
-            return data.load(index, sampling)
+            return data.load_checked(index, sampling)
         except InputError as error:
             return InputError(str(error))  # Without the traceback, which holds frames.
 

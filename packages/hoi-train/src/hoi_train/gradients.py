@@ -1,8 +1,8 @@
 """The gradient of one global batch, however it is split into ranks and micro-batches.
 
-EgoNCE is the only term that couples clips. Its gradient with respect to each video embedding is
-found first, from all embeddings at once, and each micro-batch then carries its rows of that
-gradient back with its own terms. Every term is already divided by a global count, so the ranks'
+Terms such as EgoNCE couple clips. Their gradient with respect to each video embedding is found
+first, from all embeddings at once, and each micro-batch then carries its rows of that gradient
+back with its own terms. Every term is already divided by a global count, so the ranks'
 gradients are added, not averaged.
 """
 
@@ -14,14 +14,14 @@ import torch
 from torch import Tensor
 from torch.profiler import record_function
 
-from hoi_model.batch import Batch
-from hoi_model.checkpoint import trainable_parameters
-from hoi_model.objective import EXTRA_TERMS, SCORE, TERMS, Dictionaries, Objective, Pass
+from hoi_model.batch import Batch, Counts
+from hoi_model.losses import Texts
+from hoi_model.objective import Encoded, Objective
+from hoi_model.terms import SCORE
 from hoi_train.batches import DROPOUT, StepData
 from hoi_train.ranks import Ranks
 from hoi_train.schema import TrainOptions
 
-METRICS = (*TERMS, *EXTRA_TERMS, SCORE, "box_iou")
 TEXTS_PER_PASS = 64
 
 
@@ -38,7 +38,7 @@ class Gradients:
         self.options, self.ranks = options, ranks
         on_gpu = ranks.device.type == "cuda"
         self.bf16 = options.precision == "bf16" or (options.precision == "auto" and on_gpu)
-        self.flat = _share_one_buffer(list(trainable_parameters(self.model).values()))
+        self.flat = _share_one_buffer(list(objective.parameters().values()))
         self.words = [word for dictionary in dictionaries for word in dictionary]
         self.sizes = [len(dictionary) for dictionary in dictionaries]
         frozen = not any(p.requires_grad for p in self.model.text.parameters())
@@ -46,13 +46,19 @@ class Gradients:
         self.word_rows = {word: row for row, word in enumerate(self.words)}
 
     def compute(self, data: StepData, step: int) -> dict[str, Tensor]:
-        """Leave the global batch's gradient in every parameter, and return its `METRICS`."""
+        """Leave the global batch's gradient in every parameter, and return its terms."""
         self.flat.zero_()
         batch = data.batch.to(self.ranks.device)
         counts, clips_by_rank = self._count(data.batch)
-        totals = torch.zeros(len(METRICS), device=self.ranks.device)
+        names = list(self.objective.losses)
+        totals = torch.zeros(len(names), device=self.ranks.device)
         if not sum(clips_by_rank):
-            return dict(zip(METRICS, totals, strict=True))
+            return dict(zip(names, totals, strict=True))
+
+        def descend(terms: dict[str, Tensor], beside: Tensor | int = 0) -> None:
+            (self.objective.total(terms) + beside).backward()
+            zero = totals.new_zeros(())
+            totals.add_(torch.stack([terms.get(name, zero).detach() for name in names]))
 
         # The text side runs once. Cut off here, it collects gradients from every micro-batch.
         embedded = self._embed_texts(data.texts)
@@ -66,42 +72,44 @@ class Gradients:
         passes = [self._encode(batch, part, step) for part in parts[-1:]]
         rows = [*cached, *(last.encoding.video.detach() for last in passes)]
         video = torch.cat([text.detach()[:0], *rows]).float().requires_grad_()
-        video_text = self._video_text(video, text[: len(batch)], batch, clips_by_rank)
-        self.objective.total({"video_text": video_text}).backward()
+        descend(self._batch_terms(video, text[: len(batch)], batch, clips_by_rank))
         assert video.grad is not None
+        if not self.ranks.is_main:  # Every rank found these terms whole, and they count once.
+            self.flat.zero_()
+            totals.zero_()
 
         for part in reversed(parts):
             done = passes.pop() if passes else self._encode(batch, part, step)
-            dictionaries = Dictionaries(*text[len(batch) :].split(self.sizes))
-            terms = dict.fromkeys(METRICS, totals.new_zeros(()))
-            terms |= self.objective.clip_terms(batch[part], done, dictionaries, counts)
+            own, *dictionaries = text.split([len(batch), *self.sizes])
+            texts = Texts(own[part], *dictionaries)
+            terms = self.objective.clip_terms(batch[part], done, texts, counts)
             carried = (done.encoding.video.float() * video.grad[part]).sum()
-            (self.objective.total(terms) + terms[SCORE] + carried).backward()
-            totals[1:] += torch.stack([terms[name].detach() for name in METRICS[1:]])
+            descend(terms, terms[SCORE] + carried)
         if embedded.requires_grad:
             embedded.backward(text.grad)
 
         self.ranks.sum_(self.flat)
-        self.ranks.sum_(totals)[:1].copy_(video_text.detach())
-        return dict(zip(METRICS, totals, strict=True))
+        return dict(zip(names, self.ranks.sum_(totals), strict=True))
 
-    def _count(self, batch: Batch) -> tuple[Tensor, list[int]]:
+    def _count(self, batch: Batch) -> tuple[Counts, list[int]]:
         """The global batch's `counts`, and how many of its clips each rank has."""
-        table = self.ranks.gather(batch.counts()[None], [1] * self.ranks.size)
-        counts = table.sum(dim=0).to(self.ranks.device, non_blocking=True)
-        return counts, table[:, 0].long().tolist()
+        table = self.ranks.gather(torch.stack(batch.counts())[None], [1] * self.ranks.size)
+        counts = Counts(*table.sum(dim=0).to(self.ranks.device, non_blocking=True))
+        return counts, Counts(*table.T).clips.long().tolist()
 
-    def _encode(self, batch: Batch, part: slice, step: int) -> Pass:
+    def _encode(self, batch: Batch, part: slice, step: int) -> Encoded:
         # Seeded by its place, a micro-batch drops the same units when it is run again.
         place = (self.options.seed, DROPOUT, step, self.ranks.rank, part.start)
         torch.manual_seed(int(np.random.SeedSequence(place).generate_state(1)[0]))
         with self.autocast():
             return self.objective.encode(batch[part], reconstruct=torch.is_grad_enabled())
 
-    def _video_text(self, video: Tensor, text: Tensor, batch: Batch, clips: list[int]) -> Tensor:
+    def _batch_terms(
+        self, video: Tensor, text: Tensor, batch: Batch, clips: list[int]
+    ) -> dict[str, Tensor]:
         columns = [video, text, batch.verbs.float(), batch.nouns.float()]
         everyone = self.ranks.gather(torch.cat(columns, dim=1), clips)
-        return self.objective.video_text(*everyone.split([c.shape[1] for c in columns], dim=1))
+        return self.objective.batch_terms(*everyone.split([c.shape[1] for c in columns], dim=1))
 
     @record_function("text")
     def _embed_texts(self, narrations: list[str]) -> Tensor:

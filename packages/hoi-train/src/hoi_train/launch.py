@@ -1,21 +1,30 @@
 """Starting or resuming a run."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import Path
 
 from hoi_data import InputError, World
+from hoi_data.factories import names_factory
 from hoi_data.files import StrPath, locked
-from hoi_data.training import TrainingSet, WorldSet, open_training_set
+from hoi_data.training import TrainingSet, WorldSet
 from hoi_data.training.checking import box_advice
+from hoi_data.training.given import Data, as_training_set
+from hoi_model import HOIModel, Loss
 from hoi_model.loading import resolve
+from hoi_model.objective import Masking
+from hoi_train.callbacks import Callback
 from hoi_train.config import load_config, with_earlier_recipe
+from hoi_train.logbook import MetricsFile, ProgressBar, TensorBoard
 from hoi_train.loop import Loop
+from hoi_train.parts import Parts
 from hoi_train.ranks import Ranks
-from hoi_train.run import Run
+from hoi_train.run import Run, describe_data
 from hoi_train.schema import Config, DataOptions
+from hoi_train.trackers import callback_named
 from hoi_train.trainer import Trainer
 from hoi_train.validation import Validate
 
@@ -36,34 +45,62 @@ class Outcome:
     """The step that validated best. The run stands for its checkpoint."""
     signal: int | None = None
     """The number of the signal that stopped the run."""
+    rank: int = 0
+    """This process's. Every rank gets the same outcome, so only 0 need print it."""
 
 
 def train(
-    config: Config, out: StrPath, *, resume: bool = False, validate: Validate | None = None
+    config: Config,
+    out: StrPath,
+    *,
+    resume: bool = False,
+    validate: Validate | None = None,
+    model: HOIModel | None = None,
+    data: Data | None = None,
+    mask: Masking | None = None,
+    losses: Mapping[str, Loss] | None = None,
+    callbacks: Iterable[Callback] = (),
 ) -> Outcome:
     """Train into the run folder `out`. Under `torchrun`, call it on every rank.
 
-    With `resume`, continue from its last checkpoint, or start if it has none. `validate` is
-    called on the main rank with the model, and its figures are logged with the step's. The one
-    that `train.best_metric` names chooses the checkpoint that the run then stands for.
+    Args:
+        resume: Continue from the last checkpoint, or start if there is none.
+        validate: Called on the main rank with the model, for figures to log. The one that
+            `train.best_metric` names chooses the checkpoint that the run then stands for.
+        model: Trains in place, instead of what `config.model` describes. `requires_grad` says
+            what changes, and checkpoints hold all of it.
+        data: A path, clips or a `TrainingSet`, instead of `data.path`.
+        mask: What `hoi_mask.sample_mask` takes as its strategy, instead of `mask.strategy`.
+        losses: More terms, by the names that they are logged under.
+        callbacks: Called after those in `train.callbacks`.
     """
     ranks = Ranks.join(config.train.device)
-    run, config = Run(Path(ranks.from_main(out))), _with_absolute_paths(config)
+    if isinstance(data, str | PathLike):
+        config, data = replace(config, data=replace(config.data, path=str(data))), None
+    given = None if data is None else open_data(config.data, data)
+    own = Parts(model=model, data=given, mask=mask, losses=losses or {})
+    run = Run(Path(ranks.from_main(out)))
+    if ranks.is_main:
+        bare = "" if config.data.path or given is not None else " (synthetic), as no data is named"
+        log.info(f"Training {config.name} on {describe_data(config, own)}{bare}, in {run.folder}.")
+    config, origin = _with_absolute_paths(config), getattr(model, "origin", None)
     if config.train.patience and not (validate and config.train.best_metric):
         raise InputError("train.patience needs a figure to watch. Add --validate.")
-    data = open_data(config.data)
+    followers = _all_callbacks(config, callbacks)
+    clips = open_data(config.data) if given is None else given
     with _held(run, ranks):
         if resume and run.is_started():
             config = with_earlier_recipe(config, load_config(run.config))
-        run.check_free(config, resume=resume)
-        trainer = Trainer(config, data, ranks)
-        trainer.progress = run.restore(trainer.model, trainer.optimiser)
-        loop = Loop(trainer, run, validate)
+        run.check_free(config, own, resume=resume)
+        trainer = Trainer(config, clips, ranks, own)
+        trainer.progress = run.restore(trainer.objective, trainer.optimiser)
+        loop = Loop(trainer, run, validate, followers)
         ranks.wait()
         if ranks.is_main:
-            run.begin(config, data)
+            run.begin(config, clips, own, origin)
             log.info(trainer.describe())
-            if not config.model.probe and (advice := box_advice(data, trainer.batches.sampling)):
+            advice = not trainer.model.spec.probe and box_advice(clips, trainer.batches.sampling)
+            if advice:
                 log.warning(advice)
         loop.fit()
     return Outcome(
@@ -75,6 +112,7 @@ def train(
         metrics=loop.metrics,
         best_step=loop.scoreboard.best_step,
         signal=loop.signal,
+        rank=ranks.rank,
     )
 
 
@@ -98,12 +136,19 @@ def _held(run: Run, ranks: Ranks) -> Iterator[None]:
                     run.folder.rmdir()
 
 
-def open_data(options: DataOptions) -> TrainingSet:
-    if options.path is None:
+def _all_callbacks(config: Config, given: Iterable[Callback]) -> list[Callback]:
+    own = [*map(callback_named, config.train.callbacks), *given]
+    for callback in own:
+        if not isinstance(callback, Callback):
+            raise InputError(f"{callback!r} is no instance of hoi_train.Callback. Subclass that.")
+    return [MetricsFile(), TensorBoard(), ProgressBar(), *own]
+
+
+def open_data(options: DataOptions, data: Data | None = None) -> TrainingSet:
+    """`data`, or else what `options` name."""
+    if (source := options.path if data is None else data) is None:
         return WorldSet(World(count=options.world_clips, shortcuts=options.world_shortcuts))
-    return open_training_set(
-        options.path, verb_taxonomy=options.verb_taxonomy, noun_taxonomy=options.noun_taxonomy
-    )
+    return as_training_set(source, options.verb_taxonomy, options.noun_taxonomy)
 
 
 def _with_absolute_paths(config: Config) -> Config:
@@ -111,7 +156,7 @@ def _with_absolute_paths(config: Config) -> Config:
     data = {
         name: str(Path(path).expanduser().absolute())
         for name in ("path", "verb_taxonomy", "noun_taxonomy")
-        if (path := getattr(config.data, name))
+        if (path := getattr(config.data, name)) and not names_factory(path)
     }
     model = {
         name: resolve(source)

@@ -41,7 +41,8 @@ class Optimiser:
         }
 
     def restore(self, state: dict[str, Tensor]) -> None:
+        """Take up what `state` holds for these parameters."""
         for path, value in state.items():
-            name, key = path.split("/")
-            parameter = self.parameters[name]
-            self.adamw.state[parameter][key] = value.to(parameter.device, copy=True)
+            name, _, key = path.rpartition("/")
+            if (parameter := self.parameters.get(name)) is not None:
+                self.adamw.state[parameter][key] = value.to(parameter.device, copy=True)

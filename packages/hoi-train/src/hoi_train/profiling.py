@@ -13,7 +13,7 @@ import torch
 from torch.autograd import DeviceType
 
 from hoi_data import InputError
-from hoi_data.files import atomic
+from hoi_data.files import StrPath, atomic
 from hoi_train.batches import StepData
 from hoi_train.launch import open_data
 from hoi_train.ranks import Ranks
@@ -48,7 +48,7 @@ class Profile:
     trace: Path
 
 
-def profile(config: Config, out: Path, *, steps: int = 5, inference: bool = False) -> Profile:
+def profile(config: Config, out: StrPath, *, steps: int = 5, inference: bool = False) -> Profile:
     """Take a step to warm up, time `steps` more, and trace two. No weights are saved."""
     ranks = Ranks.join(config.train.device)
     if ranks.size > 1:
@@ -90,7 +90,7 @@ def profile(config: Config, out: Path, *, steps: int = 5, inference: bool = Fals
                 profiler.step()
                 seconds(lambda: take(loader, 1), device)
 
-    trace = out / f"hoi.{time.time_ns()}.pt.trace.json"
+    trace = Path(out) / f"hoi.{time.time_ns()}.pt.trace.json"
     with atomic(trace) as partial:
         profiler.export_chrome_trace(str(partial))
     events = [event for event in profiler.events() or [] if event.device_type == DeviceType.CPU]

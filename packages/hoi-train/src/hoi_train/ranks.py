@@ -1,8 +1,7 @@
 """The processes of a run. One process takes the same path as many, with nothing to exchange."""
 
 import atexit
-import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -13,6 +12,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from hoi_data.devices import available_cores, choose_device
+from hoi_data.ranks import local_world_size, world_size
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ class Ranks:
         chosen = choose_device(device)
         if chosen.type == "cuda":
             torch.cuda.set_device(chosen)
-        if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized():
+        if world_size() > 1 and not dist.is_initialized():
             # Counts and flags travel between hosts, so that no GPU has to stop for them.
             backend = "cpu:gloo,cuda:nccl" if chosen.type == "cuda" else "gloo"
             dist.init_process_group(backend, timeout=PATIENCE)
@@ -77,6 +77,11 @@ class Ranks:
             dist.broadcast_object_list(box)
         return box[0]
 
+    def copy_from_main(self, tensors: Iterable[Tensor]) -> None:
+        """Overwrite each with the main rank's."""
+        for tensor in tensors if self.size > 1 else ():
+            dist.broadcast(tensor.detach(), 0)
+
     def from_each(self, value: T) -> list[T]:
         """Every rank's value, in order."""
         values = [value] * self.size
@@ -98,4 +103,4 @@ class Ranks:
 
 
 def cores_per_rank() -> int:
-    return available_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    return available_cores() // local_world_size()

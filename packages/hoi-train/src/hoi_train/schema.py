@@ -4,16 +4,17 @@ from dataclasses import dataclass, field
 
 from hoi_data import InputError
 from hoi_model.building import ModelOptions
-from hoi_model.objective import LossOptions, MaskOptions
+from hoi_model.options import LossOptions, MaskOptions
 
 
 @dataclass
 class DataOptions:
     path: str | None = None
-    """A manifest, prepared data or EgoClip's folder. Without it, the generated world."""
+    """A manifest, prepared data, EgoClip's folder or `module:factory`. Else the generated world."""
     validation: str | None = None
     """What `hoi train` turns into the `validate` callback: a manifest, or `SUITE=PATH`."""
     decoder: str = "pyav"
+    """What decodes video: `pyav` or `decord`. The HDA decoder is `model.decoder`."""
     workers: int = 8
     """Loader processes for each rank, up to its share of the cores."""
     hard_negatives: bool = True
@@ -71,6 +72,8 @@ class TrainOptions:
     """Stop after this many validations without a better figure."""
     cache_gigabytes: float = 20.0
     """The most disk that the features from a frozen tower may take, to be computed only once."""
+    callbacks: list[str] = field(default_factory=list)
+    """`wandb`, `mlflow`, or `module:name` for your own `Callback`."""
 
     def __post_init__(self) -> None:
         _at_least(1, "train", self, "epochs", "max_steps", "batch_size", "micro_batch_size")

@@ -10,6 +10,8 @@ from torch.utils.flop_counter import FlopCounterMode, sdpa_backward_flop_count, 
 from hoi_train.batches import StepData
 from hoi_train.trainer import Trainer
 
+MEMORY_SAVERS = ("checkpointing", "lean")
+"""A tower's switches that trade FLOPs for memory."""
 _aten = torch.ops.aten
 CPU_ATTENTION = {  # Torch's counter knows only the attention kernels of GPUs.
     _aten._scaled_dot_product_flash_attention_for_cpu: (
@@ -55,9 +57,10 @@ def count_flops(work: Callable[[], object]) -> int:
 def training_flops(trainer: Trainer, data: StepData) -> int:
     """The FLOPs that one more clip needs, forward and backward. Recomputation earns no credit."""
     video, gradients = trainer.model.video, trainer.gradients
-    before = gradients.options, video.checkpointing, video.lean
-    gradients.options = replace(gradients.options, micro_batch_size=None)
-    video.checkpointing = video.lean = False
+    savers = {name: getattr(video, name) for name in MEMORY_SAVERS if hasattr(video, name)}
+    options = gradients.options
+    gradients.options = replace(options, micro_batch_size=None)
+    vars(video).update(dict.fromkeys(savers, False))
 
     def flops(clips: int) -> int:
         copies = replace(data, batch=data.batch[[0] * clips], texts=data.texts[:1] * clips)
@@ -66,4 +69,5 @@ def training_flops(trainer: Trainer, data: StepData) -> int:
     try:
         return flops(2) - flops(1)
     finally:
-        gradients.options, video.checkpointing, video.lean = before
+        gradients.options = options
+        vars(video).update(savers)

@@ -10,13 +10,13 @@ from torch.profiler import record_function
 from hoi_data import InputError
 from hoi_data.history import MAX_RANKED_TEXTS
 from hoi_data.training import TrainingSet
-from hoi_model.building import build
+from hoi_model.building import adopt, build
 from hoi_model.caching import cache_texts
-from hoi_model.checkpoint import trainable_parameters
 from hoi_model.objective import Objective
 from hoi_train.batches import Batches, StepData
 from hoi_train.gradients import Gradients
 from hoi_train.optimiser import Optimiser
+from hoi_train.parts import Parts
 from hoi_train.ranks import Ranks
 from hoi_train.run import Progress
 from hoi_train.schema import Config
@@ -26,29 +26,43 @@ log = logging.getLogger(__name__)
 CLIPS_BEFORE_JUDGING = 100
 """The share of skipped clips is taken of at least this many, so early bad luck stops nothing."""
 MAX_SKIP_MESSAGES = 20
+BOOKKEEPING = {"step", "loss", "gradient_norm", "learning_rate", "clips", "skipped"}
+BOOKKEEPING |= {"seconds", "data_wait_seconds"}
 
 
 class Trainer:
-    def __init__(self, config: Config, data: TrainingSet, ranks: Ranks) -> None:
+    def __init__(
+        self, config: Config, data: TrainingSet, ranks: Ranks, own: Parts | None = None
+    ) -> None:
+        own = own or Parts()
         self.config, self.options, self.data, self.ranks = config, config.train, data, ranks
         with ranks.main_first():
             torch.manual_seed(self.options.seed)  # Every rank draws the same new weights.
-            self.model = build(config.model).to(ranks.device)
+            self.model = build(config.model) if own.model is None else adopt(own.model)
+        self.model.to(ranks.device)
+        self.objective = Objective(self.model, config.mask, config.loss, own.mask, own.losses)
+        if taken := BOOKKEEPING & self.objective.losses.keys():
+            raise InputError(f"A loss cannot be called {min(taken)!r}. Choose a word that is free.")
+        # What a user's code made may differ from rank to rank.
+        ranks.copy_from_main(self.objective.state().values())
+        if own.model is not None:
+            ranks.copy_from_main(self.model.state_dict().values())
         self.model.video.checkpointing = self.options.activation_checkpointing
         if self.options.compile:
-            for block in self.model.video.blocks:  # Blocks are alike, so they compile once.
-                block.compile()
+            # Blocks are alike, so they compile once.
+            for part in getattr(self.model.video, "blocks", [self.model.video]):
+                part.compile()
         self.model.texts = data.commonest_texts(MAX_RANKED_TEXTS)
         texts = self.model.texts if config.loss.action else ()
-        if self.model.spec.frozen_blocks and self.options.cache_gigabytes:
+        text_trains = any(p.requires_grad for p in self.model.text.parameters())
+        if self.model.spec.frozen_blocks and self.options.cache_gigabytes and not text_trains:
             cache_texts(self.model)
         self.batches = Batches(data, self.model.spec, config, ranks, texts)
         self.epoch_steps = max(self.batches.steps_per_epoch, self.options.min_epoch_steps)
         self.total_steps = self.options.max_steps or self.options.epochs * self.epoch_steps
-        self.objective = Objective(self.model, config.mask, config.loss)
         words = ([], []) if self.model.spec.probe else (data.verbs, data.nouns)
         self.gradients = Gradients(self.objective, (*words, texts), self.options, ranks)
-        self.optimiser = Optimiser(trainable_parameters(self.model), self.options, self.total_steps)
+        self.optimiser = Optimiser(self.objective.parameters(), self.options, self.total_steps)
         self.progress = Progress()
         self._unread: list[dict[str, Tensor | float]] = []
         self._warned: set[str] = set()
@@ -120,9 +134,11 @@ class Trainer:
         progress.clips, progress.skipped = progress.clips + clips, progress.skipped + skipped
         tried = progress.clips + progress.skipped
         if not progress.clips or progress.skipped > share * max(tried, CLIPS_BEFORE_JUDGING):
+            source = self.config.data.path or type(self.data).__name__
             raise InputError(
-                f"{self.config.data.path}: {progress.skipped} of {tried} clips could not be read, "
-                f"over data.max_skipped_share ({share:g}).\nRun hoi check on it to list them."
+                f"{source}: {progress.skipped} of {tried} "
+                f"clips could not be read, over data.max_skipped_share ({share:g}).\n"
+                "Run hoi check on it to list them."
             )
         return clips
 

@@ -2,27 +2,29 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import torch
 from torch import Tensor
 
 from hoi_data.errors import InputError
-from hoi_data.resize import RESIZE_MODES
-from hoi_data.video import check_decoder
+from hoi_data.resize import RESIZE_MODES, as_clip, resize_boxes, resize_to_bytes
+from hoi_data.training.labels import Labels, label_table
+from hoi_data.video import check_decoder, segment_middles
 
-LABELS = pa.schema(
-    {
-        "text": pa.string(),
-        "verbs": pa.list_(pa.int32()),
-        "nouns": pa.list_(pa.int32()),
-        "group": pa.int64(),
-    }
-)
 NEGATIVE_DRAWS = 8
+
+
+class Sample(NamedTuple):
+    frames: Tensor
+    """uint8 [T, S, S, 3]."""
+    hand_boxes: Tensor
+    """float32 [T, hands, 4] corners, as fractions of the resized frame; zeros if absent."""
+    object_boxes: Tensor
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,19 +47,34 @@ class Sampling:
         if min(self.frames, self.size, self.hands, self.objects) < 1 or self.max_cue_gap < 0:
             raise InputError("Frames, size and box counts must be from 1, and the cue gap from 0.")
 
+    def sample(self, frames: Any, hands: Any = None, objects: Any = None) -> Sample:
+        """Pick and resize a clip's frames and boxes, given as arrays or tensors.
 
-class Sample(NamedTuple):
-    frames: Tensor
-    """uint8 [T, S, S, 3]."""
-    hand_boxes: Tensor
-    """float32 [T, hands, 4] corners, as fractions of the resized frame; zeros if absent."""
-    object_boxes: Tensor
+        Args:
+            frames: uint8 [N, H, W, 3]. Unless N is `self.frames`, that many are picked evenly.
+            hands, objects: [N, K, 4] or [N, 4] corners in pixels; zeros or NaN where absent. The
+                first object is the one acted on.
+        """
+        clip = as_clip(frames)
+        count, height, width, _ = clip.shape
+        picked = [*range(count)] if count == self.frames else segment_middles(0, count, self.frames)
 
+        def fit(given: Any, slots: int) -> Tensor:
+            kept = torch.zeros(self.frames, slots, 4)
+            if given is None:
+                return kept
+            boxes = torch.as_tensor(given, dtype=torch.float32).nan_to_num()
+            boxes = boxes[:, None] if boxes.ndim == 2 else boxes
+            if boxes.ndim != 3 or boxes.shape[::2] != (count, 4):
+                raise InputError(f"Boxes must be [{count}, K, 4], not {list(boxes.shape)}.")
+            if 0 < boxes.max() <= 1 < min(width, height):
+                raise InputError("The boxes look like fractions of the frame. Give them in pixels.")
+            boxes = boxes[picked, :slots] / torch.tensor([width, height, width, height])
+            kept[:, : boxes.shape[1]] = resize_boxes(boxes.clamp(0, 1), width, height, self.resize)
+            return kept
 
-class Labels(NamedTuple):
-    text: str
-    verbs: list[int]
-    nouns: list[int]
+        pixels = resize_to_bytes(clip[picked], self.size, self.resize)
+        return Sample(pixels, fit(hands, self.hands), fit(objects, self.objects))
 
 
 class Groups:
@@ -76,35 +93,58 @@ class Groups:
 
 
 class TrainingSet(ABC):
-    """Labels live in Arrow and NumPy buffers, which forked workers share instead of copying."""
+    """Labelled clips. A subclass passes its labels to `__init__`, and defines `load`.
+
+    Labels live in Arrow and NumPy buffers, which forked workers share instead of copying.
+    """
 
     synthetic = False
     malformed = 0
     """How many lines of the source were left out on reading it."""
 
-    def __init__(self, table: pa.Table, verbs: Sequence[str], nouns: Sequence[str]) -> None:
-        """`table` has the columns of `LABELS`, whose ids index the two dictionaries."""
-        self.table, self.verbs, self.nouns = table, list(verbs), list(nouns)
-        self._columns = [table[name] for name in Labels._fields]
-        self._groups = Groups(table["group"].to_numpy())
+    def __init__(
+        self,
+        labels: Iterable[Mapping[str, Any]] | pa.Table,
+        verbs: Sequence[str] = (),
+        nouns: Sequence[str] = (),
+    ) -> None:
+        """`labels` has a mapping for each clip: `text`, and any of `verb`, `noun` and `group`.
+
+        `verbs` and `nouns` are the dictionaries, by default the distinct words. Millions of clips
+        are quicker as an Arrow table of `LABELS`, whose ids index the dictionaries.
+        """
+        if not isinstance(labels, pa.Table):
+            labels, verbs, nouns = label_table(labels, verbs, nouns)
+        self.table: pa.Table = labels
+        self.verbs, self.nouns = list(verbs), list(nouns)
+        self._columns = [self.table[name] for name in Labels._fields]
+        self._groups = Groups(self.table["group"].to_numpy())
 
     def __len__(self) -> int:
         return self.table.num_rows
 
     @abstractmethod
     def load(self, index: int, sampling: Sampling) -> Sample:
-        """Raises `InputError` for a bad clip."""
+        """What `sampling.sample` makes of a clip. Raise `InputError` to have a bad one skipped."""
 
-    @abstractmethod
+    def load_checked(self, index: int, sampling: Sampling) -> Sample:
+        sample, frames, size = self.load(index, sampling), sampling.frames, sampling.size
+        shapes = (frames, size, size, 3), (frames, sampling.hands, 4), (frames, sampling.objects, 4)
+        fits = isinstance(sample, Sample) and tuple(part.shape for part in sample) == shapes
+        if not fits or sample.frames.dtype != torch.uint8:
+            raise InputError("load gave other than was asked. Return sampling.sample(frames, ...).")
+        return sample
+
     def name(self, index: int) -> str:
         """How a message refers to a clip."""
+        return f"clip {index}"
 
     def check_sampling(self, sampling: Sampling) -> None:  # noqa: B027
         """Raise if no clip at all could be loaded this way."""
 
     def has_boxes(self, index: int, sampling: Sampling) -> bool:
         """Whether any sampled frame of a clip has a box. Subclasses tell without decoding."""
-        return any(boxes.any() for boxes in self.load(index, sampling)[1:])
+        return any(boxes.any() for boxes in self.load_checked(index, sampling)[1:])
 
     def labels(self, index: int) -> Labels:
         return Labels(*(column[index].as_py() for column in self._columns))

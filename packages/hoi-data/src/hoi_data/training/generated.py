@@ -1,10 +1,6 @@
 """The generated world for training, drawn on demand."""
 
-import pyarrow as pa
-import torch
-
-from hoi_data.resize import resize_to_bytes
-from hoi_data.training.base import LABELS, Sample, Sampling, TrainingSet
+from hoi_data.training.base import Sample, Sampling, TrainingSet
 from hoi_data.video import segment_middles
 from hoi_data.world import NOUNS, VERBS, World
 
@@ -15,9 +11,8 @@ class WorldSet(TrainingSet):
     synthetic = True
 
     def __init__(self, world: World) -> None:
-        rows = [(c.text, [VERBS.index(c.verb)], [NOUNS.index(c.noun)], c.scene) for c in world]
-        columns = [list(column) for column in zip(*rows, strict=True)]
-        super().__init__(pa.table(columns, schema=LABELS), VERBS, NOUNS)
+        labels = [{"text": c.text, "verb": c.verb, "noun": c.noun, "group": c.scene} for c in world]
+        super().__init__(labels, VERBS, NOUNS)
         self.world = world
         self._drawn: dict[tuple[int, Sampling], Sample] = {}
 
@@ -35,9 +30,4 @@ class WorldSet(TrainingSet):
 
     def _draw(self, index: int, sampling: Sampling) -> Sample:
         drawn = self.world[index].render(segment_middles(0, self.world.frames, sampling.frames))
-        hands = torch.zeros(sampling.frames, sampling.hands, 4)
-        objects = torch.zeros(sampling.frames, sampling.objects, 4)
-        hands[:, 0] = torch.from_numpy(drawn.hand_boxes) / self.world.size
-        objects[:, 0] = torch.from_numpy(drawn.object_boxes) / self.world.size
-        frames = resize_to_bytes(torch.from_numpy(drawn.original), sampling.size, sampling.resize)
-        return Sample(frames, hands, objects)
+        return sampling.sample(drawn.original, drawn.hand_boxes, drawn.object_boxes)

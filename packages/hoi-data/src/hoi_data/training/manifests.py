@@ -1,7 +1,7 @@
 """The clips of a manifest, for training."""
 
 import hashlib
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -14,7 +14,8 @@ from hoi_data.clips import Clip
 from hoi_data.cues import Cues, read_cues
 from hoi_data.datasets.taxonomy import read_taxonomy, spoken
 from hoi_data.errors import InputError
-from hoi_data.training.base import LABELS, Groups, Sampling
+from hoi_data.training.base import Groups, Sampling
+from hoi_data.training.labels import LABELS, numbered
 from hoi_data.training.videos import Plan, VideoSet
 from hoi_data.versions import content_stamp, file_version, media_stamp
 from hoi_data.video import Video
@@ -32,12 +33,12 @@ class ManifestSet(VideoSet):
     ) -> None:
         verbs, verb_ids = _dictionary(clips, "verb", verb_taxonomy)
         nouns, noun_ids = _dictionary(clips, "noun", noun_taxonomy)
-        groups = _numbered(clip.group or clip.video for clip in clips)
+        groups = numbered(clip.group or clip.video for clip in clips)
         texts = [clip.text for clip in clips]
         super().__init__(pa.table([texts, verb_ids, noun_ids, groups], schema=LABELS), verbs, nouns)
         self.clips = clips
-        self.video_ids = _numbered((clip.video, clip.fps) for clip in clips)
-        self._sharing = Groups(_numbered((clip.video, clip.fps, clip.cues) for clip in clips))
+        self.video_ids = numbered((clip.video, clip.fps) for clip in clips)
+        self._sharing = Groups(numbered((clip.video, clip.fps, clip.cues) for clip in clips))
         self._sampled: dict[Hashable, Cues] = {}
         self._entries = 0
         self.synthetic = all(clip.synthetic for clip in clips)
@@ -145,8 +146,3 @@ def _dictionary(
         return list(dict.fromkeys(main + [rows[word] for word in named]))
 
     return words, [ids(clip, own) for clip, own in zip(clips, labels, strict=True)]
-
-
-def _numbered(keys: Iterable[Hashable]) -> np.ndarray:
-    numbers: dict[Hashable, int] = {}
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)

@@ -15,8 +15,9 @@ from hoi_data.files import StrPath, atomic, locked, relative_path, write_json
 from hoi_data.progress import track
 from hoi_data.scratch import check_empty
 from hoi_data.training import prepared
-from hoi_data.training.base import LABELS, Sampling, TrainingSet
+from hoi_data.training.base import Sampling, TrainingSet
 from hoi_data.training.given import Data, as_training_set
+from hoi_data.training.labels import LABELS
 from hoi_data.training.parallel import parallel_map
 from hoi_data.training.shards import Shard, ShardWriter, StoredRows
 from hoi_data.training.summarising import seen_in
