@@ -31,6 +31,8 @@ class Linear(torch.nn.Module):
 def test_any_batch_size_gives_the_same_result(world):
     first, *others = (evaluate(Linear(), "dehoi", world, batch_size=n) for n in (1, 5, 64))
     assert others == [first, first]
+    millionths = [[round(1e6 * row["cosine"]) for row in r.predictions] for r in (first, *others)]
+    assert np.ptp(millionths, axis=0).max() <= 1
 
 
 def test_each_distinct_clip_and_text_is_embedded_once(world, tmp_path):

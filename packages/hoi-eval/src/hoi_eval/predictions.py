@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from hoi_eval.shots import Input
@@ -17,8 +17,8 @@ class Prediction:
     given: Input
     answer: Input
     prediction: Input
-    cosine: float
-    """Of the prediction."""
+    cosine: float = field(compare=False)
+    """Of the prediction. Its last digit varies with the batch size, and the result does not."""
     rank: int
     """Of the answer, from 1. In a tie, the best that it could have."""
     tied: int
