@@ -114,3 +114,8 @@ def test_counts_that_cannot_be_shown_are_refused(world, tmp_path):
     test_dehoi.write_record(tmp_path, settings={"eval_frames": 4})
     with pytest.raises(InputError, match=r"at 4 frames.*not only 8"):
         evaluate(Counting(8), "dehoi", tmp_path)
+
+
+def test_a_name_in_place_of_a_model_is_told_how_to_load(world):
+    with pytest.raises(InputError, match=r"siglip names a model.*hoi_model\.load"):
+        evaluate("siglip", "clips", world)

@@ -104,3 +104,13 @@ def test_a_bad_answer_stops_the_work_and_is_not_blamed_on_a_clip(video, method, 
     setattr(model := Clock(), method, lambda *_: output)
     with pytest.raises(InputError, match=message):
         predict(model, halves(video))
+
+
+def test_a_models_own_refusal_is_not_blamed_on_each_clip(video):
+    class Strict(Clock):
+        def embed_videos(self, clips):
+            raise InputError("It takes 8 frames.")
+
+    for function in (predict, embed):
+        with pytest.raises(InputError, match="takes 8 frames"):
+            function(Strict(), halves(video))

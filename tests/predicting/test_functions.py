@@ -125,7 +125,7 @@ def test_a_strip_shows_each_box_in_its_colour_and_hides_the_right_patch(tmp_path
         (lambda video: draw_strips("a.png", "", [[]]), "nothing to draw"),
         (lambda video: Settings(frames=0), "1 or more"),
         (lambda video: Settings(fps=0), "above 0"),
-        (lambda video: Settings(decoder="ffmpeg"), "Unknown decoder"),
+        (lambda video: Settings(video_decoder="ffmpeg"), "Unknown decoder"),
     ],
 )
 def test_bad_arguments(video, call, message):

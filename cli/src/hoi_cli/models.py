@@ -1,12 +1,18 @@
-"""The model that `--model` names, on the device that `--device` names."""
+"""The option `--model`. `hoi_model.load` says what its value means."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Annotated
+
+import typer
 
 from hoi_cli import workspace
 
-if TYPE_CHECKING:
-    from hoi_model import HOIModel
+Model = Annotated[
+    str | None,
+    typer.Option(
+        help="A run folder, a checkpoint, a name such as siglip, hf:NAME, or module:factory.",
+        show_default="the newest run",
+    ),
+]
 
 
 def source_or_newest_run(source: str | None) -> str:
@@ -15,24 +21,3 @@ def source_or_newest_run(source: str | None) -> str:
     if found := source or workspace.newest_run():
         return str(found)
     raise InputError(f"There is no run in {workspace.RUNS}/. Run hoi train, or give --model.")
-
-
-def load(source: str, hda_decoder: Path | None, device: str) -> "HOIModel":
-    import hoi_model
-    from hoi_data.devices import choose_device
-
-    place = choose_device(device)
-    return hoi_model.load(source, decoder=hda_decoder).to(place)
-
-
-def load_any(source: str, hda_decoder: Path | None, device: str) -> Any:
-    """As `load`, or the user's own model for `module:factory`."""
-    import torch
-
-    from hoi_data.devices import choose_device
-    from hoi_data.factories import call_factory, names_factory
-
-    if not names_factory(source):
-        return load(source, hda_decoder, device)
-    model = call_factory(source)
-    return model.to(choose_device(device)) if isinstance(model, torch.nn.Module) else model

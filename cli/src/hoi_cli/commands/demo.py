@@ -1,6 +1,5 @@
 """`hoi demo`: the whole method in a few minutes, on the generated world."""
 
-import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,8 +13,6 @@ if TYPE_CHECKING:
     from hoi_data import Clip
     from hoi_model import HOIModel
     from hoi_predict import Strip
-
-log = logging.getLogger(__name__)
 
 TEST_CLIPS = 192
 PICTURED_CLIPS = (0, 20)
@@ -37,7 +34,6 @@ def demo(
 
     out = out or workspace.new_folder(workspace.RUNS, "demo")
     workspace.check_empty(out)
-    log.info(f"Training tiny on the generated world (synthetic), in {out}.")
     if signal := train(load_config("tiny"), out).signal:
         raise typer.Exit(128 + signal)
 

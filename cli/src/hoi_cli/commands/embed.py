@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from hoi_cli import models
-from hoi_cli.options import Decoder, Device, Fps, Frames, HdaDecoder, Json, Model
+from hoi_cli.models import Model, source_or_newest_run
+from hoi_cli.options import Decoder, Device, Fps, Frames, HdaDecoder, Json
 from hoi_cli.output import print_json
 
 
@@ -18,7 +18,7 @@ def embed(
     fps: Fps = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace that file.")] = False,
     hda_decoder: HdaDecoder = None,
-    decoder: Decoder = "pyav",
+    video_decoder: Decoder = "pyav",
     device: Device = "auto",
     json: Json = False,
 ) -> None:
@@ -26,9 +26,9 @@ def embed(
     import hoi_predict
 
     settings = hoi_predict.Settings(
-        frames=frames, fps=fps, decoder=decoder, device=device, hda_decoder=hda_decoder
+        frames=frames, fps=fps, video_decoder=video_decoder, device=device, hda_decoder=hda_decoder
     )
-    source = models.source_or_newest_run(model)
+    source = source_or_newest_run(model)
     embeddings = hoi_predict.embed(source, data, out=out, overwrite=overwrite, settings=settings)
     shapes = {name: list(column.shape) for name, column in embeddings.columns.items()}
     if json:

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from hoi_cli import models, workspace
+from hoi_cli import workspace
+from hoi_cli.models import Model, source_or_newest_run
 from hoi_cli.options import Decoder, Device, HdaDecoder, Json, Texts
 from hoi_cli.output import print_json, print_table
 
@@ -17,13 +18,7 @@ SKIPS_SHOWN = 5
 
 
 def evaluate(
-    model: Annotated[
-        str | None,
-        typer.Option(
-            help="A run folder, a checkpoint, a model's name, or module:factory.",
-            show_default="the newest run",
-        ),
-    ] = None,
+    model: Model = None,
     suite: Annotated[
         list[str] | None,
         typer.Option(
@@ -59,16 +54,17 @@ def evaluate(
     hda_decoder: HdaDecoder = None,
     batch_size: Annotated[int, typer.Option(min=1, help="Clips in one call to the model.")] = 8,
     cache: Annotated[bool, typer.Option(help="Keep embeddings, so that a rerun resumes.")] = True,
-    decoder: Decoder = "pyav",
+    video_decoder: Decoder = "pyav",
     device: Device = "auto",
     json: Json = False,
 ) -> None:
     """Score a model, with intervals and baselines. Under torchrun, the ranks share the work."""
     import hoi_model
+    from hoi_data import newest_testbed
     from hoi_eval import evaluate_suites
 
-    source = models.source_or_newest_run(model)
-    paths = _parse_data(data) if data else workspace.newest_testbed()
+    source = source_or_newest_run(model)
+    paths = _parse_data(data) if data else newest_testbed()
     results = evaluate_suites(
         lambda: hoi_model.load(source, hda_decoder, device=device),
         suite or "all",
@@ -81,7 +77,7 @@ def evaluate(
         template=template,
         unseen_ids=unseen_ids,
         batch_size=batch_size,
-        decoder=decoder,
+        decoder=video_decoder,
         cache=cache,
     )
     if results.rank > 0:

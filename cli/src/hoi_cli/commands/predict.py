@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hoi_cli import models, workspace
-from hoi_cli.options import Decoder, Device, Fps, Frames, HdaDecoder, Json, Model, Texts
+from hoi_cli import workspace
+from hoi_cli.models import Model, source_or_newest_run
+from hoi_cli.options import Decoder, Device, Fps, Frames, HdaDecoder, Json, Texts
 from hoi_cli.output import print_json, print_table
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ def predict(
     frames: Frames = None,
     fps: Fps = None,
     hda_decoder: HdaDecoder = None,
-    decoder: Decoder = "pyav",
+    video_decoder: Decoder = "pyav",
     device: Device = "auto",
     json: Json = False,
 ) -> None:
@@ -72,11 +73,11 @@ def predict(
         frames=frames,
         window=window,
         stride=stride,
-        decoder=decoder,
+        video_decoder=video_decoder,
         device=device,
         hda_decoder=hda_decoder,
     )
-    clips, source = find_clips(videos, fps=fps), models.source_or_newest_run(model)
+    clips, source = find_clips(videos, fps=fps), source_or_newest_run(model)
     if cues:
         if len(clips) > 1 or not explain:
             raise InputError("--cues is for --explain on one video. For several, use a manifest.")

@@ -27,7 +27,7 @@ from hoi_eval.ranks import join_launch
 from hoi_eval.results import Results, check_free, held
 from hoi_eval.scorer import BATCH_SIZE, Scorer
 from hoi_eval.scores import SuiteResult
-from hoi_eval.suites import SuiteSource, find_suite, open_suite
+from hoi_eval.suites import SuiteSource, find_suite
 from hoi_eval.suites.base import TEMPLATE, Options, Suite
 
 log = logging.getLogger(__name__)
@@ -66,7 +66,7 @@ def evaluate(
         template: For `dehoi` and `droid`, the sentence that a verb and a noun go into.
         unseen_ids: For `ek-mir-unseen`, a list of narration ids to use as the split.
         batch_size: Clips in one call to the model.
-        decoder: pyav or decord.
+        decoder: What reads video: pyav or decord.
         cache: Keep embeddings on disk, if the model has a `fingerprint`.
         shard: If `torch.distributed` is initialised, share the work; every rank must then make the
             same call, and gets the same result. With False, this rank works alone.
@@ -164,7 +164,7 @@ def validator(
     between calls and one rank may call alone, so nothing is cached or shared among ranks.
     """
     check_decoder(decoder)
-    opened = open_suite(suite, Path(data), Options())
+    opened = find_suite(suite)(Path(data), Options())
     scorer = partial(_scorer, batch_size=BATCH_SIZE, decoder=decoder, cache=False, shard=False)
     return lambda model: _score(opened, scorer(model), None).metrics
 

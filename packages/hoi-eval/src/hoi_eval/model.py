@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Integral
+from os import PathLike
 from typing import Any, Protocol
 
 import numpy as np
@@ -64,6 +65,8 @@ def required_frames(model: object) -> int | None:
 
 
 def check_model(model: object) -> None:
+    if isinstance(model, str | PathLike):
+        raise InputError(f"{model} names a model, but is none. Give what hoi_model.load returns.")
     for method in () if can_score(model) else ("embed_videos", "embed_texts"):
         if not callable(getattr(model, method, None)):
             raise InputError(

@@ -37,7 +37,7 @@ def find_boxes(
     """
     clip, scorer = one_clip(video, settings.fps), Scorer.of(model, settings)
     require_boxes(scorer.ours())
-    opened = clip.open(decoder=settings.decoder)
+    opened = clip.open(decoder=settings.video_decoder)
     spans: Sequence[tuple[float | None, float | None]] = [(None, None)]  # Untimed frames: one look.
     if opened.fps is not None:
         spans = windows(clip, opened, settings.window, stride=settings.window)

@@ -76,7 +76,7 @@ def embed(
 
 def _embed(scorer: Scorer, clips: Sequence[Clip], settings: Settings, where: str) -> Embeddings:
     def parts(clip: Clip) -> dict[str, Tensor]:
-        frames = clip.read_frames(count=scorer.frames, decoder=settings.decoder)
+        frames = clip.read_frames(count=scorer.frames, decoder=settings.video_decoder)
         if isinstance(scorer.model, HOIModel):
             return embed_parts(scorer.model, frames)
         return {"video": scorer.embed_videos([frames])[0]}

@@ -55,7 +55,7 @@ def explain(
     """
     clip, scorer = one_clip(video, settings.fps), Scorer.of(model, settings)
     ours, texts, cues = scorer.ours(), texts_for(scorer, clip, texts), cues or clip.cues
-    opened = clip.open(decoder=settings.decoder)
+    opened = clip.open(decoder=settings.video_decoder)
     indices = opened.sample(scorer.frames, clip.start, clip.end)
     frames = opened.read(indices)
     if cues:

@@ -26,6 +26,6 @@ def rank(
     """Every text with its score for one clip, the best first. By default, the model's own texts."""
     clip, scorer = one_clip(video, settings.fps), Scorer.of(model, settings)
     texts = texts_for(scorer, clip, texts)
-    frames = clip.read_frames(count=scorer.frames, decoder=settings.decoder)
+    frames = clip.read_frames(count=scorer.frames, decoder=settings.video_decoder)
     [scores] = scorer.score([frames], texts).tolist()
     return sorted(map(Match, texts, scores), key=lambda match: -match.score)

@@ -81,8 +81,11 @@ class Scorer:
 
     def _call(self, method: str, *inputs: Sequence[Any]) -> Tensor:
         """A matrix with an axis for each list of inputs. Embeddings have any number of columns."""
-        with _inference(self.model):
-            output = getattr(self.model, method)(*map(list, inputs))
+        try:
+            with _inference(self.model):
+                output = getattr(self.model, method)(*map(list, inputs))
+        except InputError as error:  # Such as a frame count that it cannot take.
+            raise ModelError(str(error)) from None
         sizes = [len(listed) for listed in inputs]
         remedy = f"Return a tensor {sizes if len(sizes) == 2 else f'[{sizes[0]}, E]'}."
         if not isinstance(output, Tensor | np.ndarray):

@@ -25,7 +25,7 @@ def segment(
 ) -> Timeline:
     """Score the texts in a window that slides along one clip. `draw` names a picture to write."""
     clip, scorer = one_clip(video, settings.fps), Scorer.of(model, settings)
-    texts, opened = texts_for(scorer, clip, texts), clip.open(decoder=settings.decoder)
+    texts, opened = texts_for(scorer, clip, texts), clip.open(decoder=settings.video_decoder)
     stride = settings.window / 2 if settings.stride is None else settings.stride
     spans = windows(clip, opened, settings.window, stride)
     looks = (opened.read(opened.sample(scorer.frames, *span)) for span in track(spans, "Sliding"))

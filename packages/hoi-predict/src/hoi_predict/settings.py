@@ -19,15 +19,15 @@ class Settings:
     """Seconds between the windows of a timeline. By default half a window."""
     fps: float | None = None
     """The rate of folders of frames that are given none."""
-    decoder: str = "pyav"
-    """The video decoder: `pyav` or `decord`."""
+    video_decoder: str = "pyav"
+    """What reads video: `pyav` or `decord`."""
     device: str = "auto"
     """Where a model that is given by name is loaded. A loaded one stays where it is."""
     hda_decoder: StrPath | None = None
     """A Helping Hands decoder file, for a LaViLa checkpoint that is given by name."""
 
     def __post_init__(self) -> None:
-        check_decoder(self.decoder)
+        check_decoder(self.video_decoder)
         if self.frames is not None and self.frames < 1:
             raise InputError(f"A look cannot have {self.frames} frames. Ask for 1 or more.")
         if self.fps is not None and not self.fps > 0:

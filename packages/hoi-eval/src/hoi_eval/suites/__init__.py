@@ -1,15 +1,12 @@
 """Our suites by name, and the way from any name to a suite."""
 
 import inspect
-import pkgutil
-import sys
 from collections.abc import Mapping
-from pathlib import Path
 from types import MappingProxyType
 
 from hoi_data import InputError
-from hoi_data.factories import names_factory
-from hoi_eval.suites.base import Options, Suite
+from hoi_data.factories import import_named, names_factory
+from hoi_eval.suites.base import Suite
 from hoi_eval.suites.clips import Clips
 from hoi_eval.suites.dehoi import Dehoi
 from hoi_eval.suites.droid import Droid
@@ -36,7 +33,7 @@ def find_suite(source: SuiteSource) -> type[Suite]:
                 f"Unknown suite {source!r}. Choose from {', '.join(SUITES)}, "
                 "or give your own as module:Name."
             )
-        suite = _import(source)
+        suite = import_named(source)
     if suite is Suite or not (isinstance(suite, type) and issubclass(suite, Suite)):
         raise InputError(f"{source} is not a subclass of hoi_eval.Suite. Give the class of one.")
     if inspect.isabstract(suite):
@@ -45,17 +42,3 @@ def find_suite(source: SuiteSource) -> type[Suite]:
     if SUITES.get(suite.name, suite) is not suite:
         raise InputError(f"The suite name {suite.name} is taken. Set another name in your class.")
     return suite
-
-
-def open_suite(source: SuiteSource, data: Path, options: Options) -> Suite:
-    return find_suite(source)(data, options)
-
-
-def _import(source: str) -> object:
-    sys.path.insert(0, str(Path.cwd()))  # As `python -m` would, and a script does not.
-    try:
-        return pkgutil.resolve_name(source)
-    except (ImportError, AttributeError) as error:
-        raise InputError(
-            f"Cannot import {source} ({error}). Check the name, and run hoi in the module's folder."
-        ) from None
