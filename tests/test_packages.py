@@ -27,6 +27,8 @@ MAY_IMPORT["hoi-cli"] = set(MAY_IMPORT)
 FOLDERS = {name: ROOT / ("cli" if name == "hoi-cli" else f"packages/{name}") for name in MAY_IMPORT}
 # Needed by what a package imports, for the parts that it uses.
 INDIRECT = {"sentencepiece", "protobuf", "tensorboard", "torch-tb-profiler"}
+# Extras may not be installed, and this one cannot then be told from its module's name.
+EXTRA_PROVIDERS = {"mlflow": ["mlflow-skinny"]}
 
 
 def imports(package):
@@ -43,7 +45,7 @@ def imports(package):
             )
             modules |= {name.split(".")[0] for name in names}
     modules -= {*sys.stdlib_module_names, package.replace("-", "_")}
-    providers = packages_distributions()
+    providers = {**packages_distributions(), **EXTRA_PROVIDERS}
     return {providers.get(module, [module])[0].lower().replace("_", "-") for module in modules}
 
 
