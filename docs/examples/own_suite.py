@@ -9,6 +9,7 @@ from hoi_eval import Question, Span, Suite, evaluate_suites, multiple_choice, wr
 class Nouns(Suite):
     title = "Nouns: which object is being handled"
     needs = "original.csv, a clip manifest with a noun column"
+    runs_on_world = True  # With no --data, it is given the generated world.
 
     def read(self):
         self.clips = read_manifest(self.find("original.csv"))
