@@ -2,6 +2,8 @@
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,8 @@ def read_config(source: Source) -> Any:
     from transformers import AutoConfig
 
     try:
-        return AutoConfig.from_pretrained(source, trust_remote_code=False)
+        with _quietly():
+            return AutoConfig.from_pretrained(source, trust_remote_code=False)
     except (OSError, ValueError, TypeError) as error:
         raise unavailable(source, error) from None
 
@@ -31,9 +34,10 @@ def read_model(source: Source, *kinds: str) -> Any:
     if (config := read_config(source)).model_type not in kinds:
         raise WeightsError(f"{source}: is a {config.model_type} model. Give {' or '.join(kinds)}.")
     try:
-        model, report = AutoModel.from_pretrained(
-            source, config=config, dtype=torch.float32, output_loading_info=True
-        )
+        with _quietly():
+            model, report = AutoModel.from_pretrained(
+                source, config=config, dtype=torch.float32, output_loading_info=True
+            )
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         raise unavailable(source, error) from None
     if missing := report["missing_keys"]:
@@ -59,6 +63,19 @@ def optional_file(source: Source, name: str) -> Path | None:
         return Path(cached_file(source, name) or "")
     except OSError:
         return None
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Without transformers' warnings, which are of things that we check or do not use."""
+    from transformers.utils import logging
+
+    before = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(before)
 
 
 def unavailable(source: Source, error: Exception) -> WeightsError:

@@ -56,6 +56,7 @@ class ModelOptions:
     """A Helping Hands decoder for LaViLa's towers. A base without a decoder gets a new one."""
     frames: int = 4
     dropout: float = 0.1
+    """In the decoder, or before a probe's matrix."""
     lora_rank: int = 8
     """0 trains the video tower and the decoder in full."""
     lora_alpha: float = 4.0
@@ -195,6 +196,7 @@ def _from_base(options: ModelOptions, source: str, own: VideoTower | None) -> HO
     for part in ("blend", "bridge", "head"):
         setattr(model, part, getattr(base, part) or getattr(model, part))
     model.knows_boxes = base.knows_boxes
+    model.head_dropout.p = options.dropout if options.probe else 0.0
     _choose_what_trains(model, options)
     return model
 

@@ -76,6 +76,7 @@ class HOIModel(nn.Module):
         self.clip_cache: FeatureCache[Tensor] | None = None
         self.text_cache: FeatureCache[str] | None = None
         self.head = _zero_matrix(self.embed_dim) if spec.head else None
+        self.head_dropout = nn.Dropout(0.0)
         self.bridge = self.blend = self.reconstruction = None
         if spec.bridge:
             self.bridge = nn.Linear(spec.video.embed_dim or spec.video.width, self.embed_dim)
@@ -153,7 +154,7 @@ class HOIModel(nn.Module):
     def _with_head(self, encoding: Encoding) -> Encoding:
         if self.head is None:
             return encoding
-        return encoding._replace(video=encoding.video + self.head(encoding.video))
+        return encoding._replace(video=encoding.video + self.head(self.head_dropout(encoding.video)))
 
     def _bridged(self, pooled: Tensor) -> Tensor:
         return pooled if self.bridge is None else self.bridge(pooled)

@@ -2,15 +2,15 @@
 model:
   base: siglip
   probe: true
+  dropout: 0.4
 loss:
   action: 1.0
 data:
   hard_negatives: false
   workers: 0
 train:
-  epochs: 7
+  epochs: 14
   min_epoch_steps: 25
   batch_size: 128
   learning_rate: 1.0e-3
   schedule: cosine
-  validate_every_epochs: 1
