@@ -142,7 +142,7 @@ def _joined(mask: np.ndarray, seed: np.ndarray) -> np.ndarray:
 
 
 def _inside(box: Box, shape: tuple[int, ...]) -> np.ndarray:
-    left, top, right, bottom = (box * corner_scale(shape[::-1])).round().astype(int)
+    left, top, right, bottom = (corner_scale(shape[::-1]) * box).round().astype(int)
     mask = np.zeros(shape, bool)
     mask[top:bottom, left:right] = True
     return mask

@@ -34,7 +34,7 @@ class Session:
 
     def prompt_box(self, t: int, box: Box) -> np.ndarray:
         """The bool [H, W] mask of what is in `box`, whose corners are fractions of the frame."""
-        corners = (box * corner_scale(self._size[::-1])).tolist()
+        corners = (corner_scale(self._size[::-1]) * box).tolist()
         return self._prompt(t, input_boxes=[[corners]])
 
     def track(self, t: int, prompts: Sequence[int], *, reverse: bool) -> np.ndarray:

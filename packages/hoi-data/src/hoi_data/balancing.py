@@ -18,7 +18,7 @@ def balance(groups: np.ndarray, labels: np.ndarray, shares: np.ndarray, *, seed:
     parts.place(order[np.argsort(-np.bincount(groups)[order], kind="stable")])
     cost = parts.cost()
     for _ in range(min(ROUNDS_PER_GROUP * len(order), MOST_ROUNDS)):
-        count = min(len(order), random.integers(2, MOST_LIFTED + 1))
+        count = min(len(order), int(random.integers(2, MOST_LIFTED + 1)))
         lifted = random.choice(len(order), count, replace=False)
         before = parts.of[lifted]
         for group in lifted:

@@ -123,7 +123,7 @@ def parse_cues(content: Any, path: Path) -> Cues:
     return Cues(
         size=tuple(record["size"]),
         frames=tuple(cues.values()),
-        labelled_by=str(record["labelled_by"]) if record.get("labelled_by") else None,
+        labelled_by=str(record.get("labelled_by") or "").strip() or None,
     )
 
 

@@ -60,10 +60,10 @@ def nearest(root: Path, *patterns: str) -> list[Path]:
 
 def find(root: Path, *patterns: str) -> Path | None:
     """The one file that is `nearest`, if there is any. Two equally near are refused."""
-    first, *others = nearest(root, *patterns) or [None]
-    if others:
-        raise InputError(f"{root}: holds both {first} and {others[0]}. Name one of them.")
-    return first
+    found = nearest(root, *patterns)
+    if len(found) > 1:
+        raise InputError(f"{root}: holds both {found[0]} and {found[1]}. Name one of them.")
+    return found[0] if found else None
 
 
 def _nearest(listings: Iterable[Listing], patterns: tuple[str, ...]) -> list[Path]:

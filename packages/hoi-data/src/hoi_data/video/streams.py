@@ -55,16 +55,18 @@ def damaged(path: Path, reason: str) -> InputError:
 
 def is_broadcast(container: InputContainer) -> bool:
     """Whether files of this format can be joined, and cut anywhere, as MPEG-TS files can."""
-    import av
-
-    return bool(container.format.flags & av.format.Flags.ts_discont.value)
+    return _has_flag(container, "ts_discont")
 
 
 def is_raw(container: InputContainer) -> bool:
     """Whether this is a bare stream, such as an `.h264` file, which has no timestamps."""
+    return _has_flag(container, "no_timestamps")
+
+
+def _has_flag(container: InputContainer, name: str) -> bool:
     import av
 
-    return bool(container.format.flags & av.format.Flags.no_timestamps.value)
+    return bool(container.format.flags & getattr(av.format.Flags, name).value)
 
 
 def origin(container: InputContainer) -> float:
