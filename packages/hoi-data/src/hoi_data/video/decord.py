@@ -26,7 +26,8 @@ class DecordFile(VideoFile):
         super().__init__(path, fps)
         if doubt := _doubt(path.absolute(), path.stat().st_ctime_ns):
             raise InputError(
-                f"{path}: {doubt}, and decord misreads such files. Leave out --video-decoder."
+                f"{path}: {doubt}, and decord misreads such files. "
+                "Leave out --video-decoder to use pyav."
             )
 
     def _decode(self, indices: Sequence[int]) -> Iterator[np.ndarray]:
