@@ -68,9 +68,3 @@ def newest(parent: Path, marker: str) -> Path | None:
 
 def newest_run() -> Path | None:
     return newest(RUNS, "checkpoints/step-*.safetensors")
-
-
-def newest_testbed() -> Path | None:
-    import hoi_data
-
-    return hoi_data.newest_testbed()
