@@ -1,5 +1,4 @@
 import json
-from urllib.error import URLError
 
 import numpy as np
 
@@ -25,10 +24,10 @@ def test_no_other_inpainter_stands_in_when_weights_cannot_be_had(
     hoi, manifest, tmp_path, monkeypatch
 ):
     def offline(*_, **__):
-        raise URLError("offline")
+        raise ConnectionError("offline")
 
     monkeypatch.setenv("HOI_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(downloads, "urlopen", offline)
+    monkeypatch.setattr(downloads, "_fetch", offline)
     done = hoi("build-dehoi", "--data", manifest, "--out", "out")
     cause, remedy = done.stderr.splitlines()[-2:]
     assert done.returncode == 1

@@ -78,11 +78,13 @@ def locked(
     """Create `folder` and hold it, refusing a second holder. What killed writes left is removed.
 
     With `shard=(index, count)`, the job's other shards may hold it too. Each keeps a hidden file
-    there meanwhile, which `is_empty` overlooks. Without `shard`, nothing is put in the folder.
+    there meanwhile, which `is_empty` overlooks. Without `shard`, nothing is put in the folder,
+    and one that was made for a block that fails before it writes is removed again.
     """
     folder = Path(folder)
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: is a file. Choose a folder.")
+    made = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     shard = shard if shard and shard[1] > 1 else None
     in_use = InputError(
@@ -106,7 +108,13 @@ def locked(
                         raise in_use
                     other.unlink(missing_ok=True)
         remove_partials(folder)
-        yield
+        try:
+            yield
+        except BaseException:
+            if made:
+                with suppress(OSError):  # It stays if anything is in it, a shard's lock included.
+                    folder.rmdir()
+            raise
 
 
 def is_empty(folder: Path) -> bool:
