@@ -20,7 +20,7 @@ from hoi_data import Clip, read_manifest
 from hoi_data.cues import read_cues
 from hoi_data.devices import choose_device
 from hoi_data.progress import track
-from hoi_detect import Settings, evidence
+from hoi_detect import evidence
 from hoi_detect.agreement import MIN_IOU, MOST_HANDS, Agreement
 from hoi_detect.choosing import Chooser, clip_evidence, hand_candidates
 from hoi_detect.evidence import Evidence
@@ -28,6 +28,7 @@ from hoi_detect.looking import noun_of
 from hoi_detect.owl import Owl
 from hoi_detect.prompted import load_proposer
 from hoi_detect.proposals import Proposals
+from hoi_detect.settings import Settings
 
 DECAY = {"hand": 1e-4, "object": 1e-2, "clip": 1e-3}
 PLAIN_HAND_THRESHOLD, PLAIN_HAND_IOU = 0.03, 0.2

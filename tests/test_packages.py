@@ -9,6 +9,7 @@ from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
+import torch
 
 ROOT = Path(__file__).parents[1]
 MAY_IMPORT = {
@@ -98,16 +99,37 @@ def test_the_command_and_the_examples_import_only_public_names():
     assert not {file: names for file, names in found.items() if names}
 
 
-@pytest.mark.parametrize("package", sorted(MAY_IMPORT.keys() - {"hoi-cli"}))
-def test_the_readme_example_runs(package, tmp_path, monkeypatch, capsys):
+def run_readme(package, tiny_siglip, tmp_path, monkeypatch):
+    """Gives the example's variables. The name `siglip` means a tiny one, so nothing downloads."""
+    monkeypatch.setattr("hoi_model.pretrained.SIGLIP", str(tiny_siglip))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOI_CACHE", str(tmp_path / "cache"))
     readme = (FOLDERS[package] / "README.md").read_text()
-    exec(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1], {"__name__": "example"})
+    variables = {"__name__": "example"}
+    exec(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1], variables)
+    return variables
+
+
+@pytest.mark.parametrize("package", sorted(MAY_IMPORT.keys() - {"hoi-cli"}))
+def test_the_readme_example_runs(package, tiny_siglip, tmp_path, monkeypatch, capsys):
+    run_readme(package, tiny_siglip, tmp_path, monkeypatch)
     assert capsys.readouterr().out
+
+
+def test_the_siglip_example_prints_cosines(tiny_siglip, tmp_path, monkeypatch, capsys):
+    example = run_readme("hoi-model", tiny_siglip, tmp_path, monkeypatch)
+    texts = example["model"].embed_texts(["a red ball", "a blue box"])
+    cosines = torch.cosine_similarity(example["video"], texts)
+    printed = [float(number) for number in re.findall(r"-?\d\.\d+", capsys.readouterr().out)]
+    assert printed == pytest.approx(cosines.tolist(), abs=1e-4)
 
 
 def test_links_in_the_docs_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("packages/*/README.md")]:
         for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
             assert (page.parent / link).exists(), f"{page.name}: {link}"
+        for link, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)", page.read_text()):
+            target = page.parent / link if link else page
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            slugs = {re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings}
+            assert anchor in slugs, f"{page.name}: {link}#{anchor}"

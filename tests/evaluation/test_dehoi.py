@@ -137,7 +137,7 @@ def test_the_world_inside_an_unfinished_testbed_is_not_scored_in_its_place(world
 
 
 @pytest.mark.parametrize(
-    ("record", "message"), [({"complete": False}, "unfinished"), ({"format_version": 2}, "Upgrade")]
+    ("record", "message"), [({"complete": False}, "unfinished"), ({"format_version": 3}, "Upgrade")]
 )
 def test_refuses_a_testbed_that_it_cannot_trust(testbed, record, message):
     write_record(testbed, **record)

@@ -60,9 +60,16 @@ def siglip2(tiny_siglip, tmp_path):
 @pytest.fixture
 def vjepa(tmp_path):
     config = transformers.VJEPA2Config(
-        crop_size=32, patch_size=8, frames_per_clip=4, initializer_range=0.2,
-        hidden_size=48, num_attention_heads=2, num_hidden_layers=2,
-        pred_hidden_size=12, pred_num_attention_heads=1, pred_num_hidden_layers=1,
+        crop_size=32,
+        patch_size=8,
+        frames_per_clip=4,
+        initializer_range=0.2,
+        hidden_size=48,
+        num_attention_heads=2,
+        num_hidden_layers=2,
+        pred_hidden_size=12,
+        pred_num_attention_heads=1,
+        pred_num_hidden_layers=1,
     )
     transformers.VJEPA2Model(config).save_pretrained(tmp_path / "vjepa")
     return tmp_path / "vjepa"

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from hoi_data import InputError
@@ -117,3 +119,11 @@ def test_faults_in_an_extended_file(parent, message, tmp_path):
     (tmp_path / "mine.yaml").write_text("defaults: [lab, _self_]")
     with pytest.raises(InputError, match=message):
         load_config(tmp_path / "mine.yaml")
+
+
+def test_the_manual_lists_every_key():
+    manual = (Path(__file__).parents[2] / "docs/training.md").read_text()
+    keys = flatten(load_config("paper")).keys() - {"name"}
+    assert not {
+        k for k in keys if f"`{k}`" not in manual and f"`{k.rsplit('.', 1)[0]}.*`" not in manual
+    }

@@ -17,12 +17,9 @@ Overrides = Annotated[
 TrainingData = Annotated[
     Path | None,
     typer.Option(
-        help="A manifest, prepared data or EgoClip's folder.", show_default="the generated world"
+        help="A manifest, prepared data, EgoClip's folder or module:factory.",
+        show_default="the generated world",
     ),
-]
-Model = Annotated[
-    str | None,
-    typer.Option(help="A run folder, a checkpoint or a name.", show_default="the newest run"),
 ]
 HdaDecoder = Annotated[
     Path | None, typer.Option(help="A Helping Hands decoder file, for a LaViLa checkpoint.")

@@ -1,7 +1,9 @@
-"""The device and the cores to use, for training, building and evaluating alike."""
+"""Where and how a model runs, for training, building and evaluating alike."""
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -19,6 +21,21 @@ def choose_device(name: str) -> torch.device:
     if name in [f"cuda:{index}" for index in range(gpus)]:
         return torch.device(name)
     raise InputError(f"There is no device {name!r}: this machine has {gpus} GPUs. Try auto or cpu.")
+
+
+@contextmanager
+def inference(model: object) -> Iterator[None]:
+    """No gradients and no dropout. A model in the middle of training gets its modes back."""
+    modules = list(model.modules()) if isinstance(model, torch.nn.Module) else []
+    training = [module for module in modules if module.training]
+    try:
+        for module in training:
+            module.training = False
+        with torch.no_grad():
+            yield
+    finally:
+        for module in training:
+            module.training = True
 
 
 def available_cores() -> int:

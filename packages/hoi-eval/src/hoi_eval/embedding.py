@@ -6,9 +6,10 @@ from itertools import chain
 import numpy as np
 
 from hoi_data import InputError
+from hoi_data.devices import inference
 from hoi_data.progress import track
 from hoi_eval.cache import EmbeddingCache
-from hoi_eval.model import VideoTextModel, inference, unit_vectors
+from hoi_eval.model import VideoTextModel, unit_vectors
 from hoi_eval.ranks import map_across_ranks
 from hoi_eval.scorer import TEXTS_PER_CLIP, TIE, Block, Scorer, batches, in_file_order
 from hoi_eval.shots import Input, Shot

@@ -1,7 +1,6 @@
 """What a model must offer to be scored, and the checks on what it returns."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from numbers import Integral
 from os import PathLike
 from typing import Any, Protocol
@@ -74,21 +73,6 @@ def check_model(model: object) -> None:
             )
     if not isinstance(getattr(model, "fingerprint", None), str | None):
         raise InputError("The model's fingerprint is not a string. Make it one, or remove it.")
-
-
-@contextmanager
-def inference(model: object) -> Iterator[None]:
-    """No gradients and no dropout. A model in the middle of training gets its modes back."""
-    modules = list(model.modules()) if isinstance(model, nn.Module) else []
-    training = [module for module in modules if module.training]
-    try:
-        for module in training:
-            module.training = False
-        with torch.no_grad():
-            yield
-    finally:
-        for module in training:
-            module.training = True
 
 
 def unit_vectors(output: Any, count: int, method: str) -> np.ndarray:

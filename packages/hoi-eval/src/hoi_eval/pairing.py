@@ -9,7 +9,8 @@ import numpy as np
 from torch import Tensor
 
 from hoi_data import InputError
-from hoi_eval.model import ScoringModel, inference, pair_scores
+from hoi_data.devices import inference
+from hoi_eval.model import ScoringModel, pair_scores
 from hoi_eval.ranks import map_across_ranks
 from hoi_eval.scorer import TEXTS_PER_CLIP, TIE, Block, Scorer, batches, in_file_order
 from hoi_eval.shots import Input, Shot

@@ -1,7 +1,7 @@
 """The parts assembled, and the embeddings that they give."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import asdict, replace
 from itertools import groupby
 from pathlib import Path
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.profiler import record_function
 
 from hoi_data import InputError
+from hoi_data.devices import inference
 from hoi_data.resize import as_clip, resize_frames
 from hoi_encoder import ReconstructionDecoder, TextTower, VideoTower, add_lora, merge_lora
 from hoi_hda import HDADecoder
@@ -154,7 +155,9 @@ class HOIModel(nn.Module):
     def _with_head(self, encoding: Encoding) -> Encoding:
         if self.head is None:
             return encoding
-        return encoding._replace(video=encoding.video + self.head(self.head_dropout(encoding.video)))
+        return encoding._replace(
+            video=encoding.video + self.head(self.head_dropout(encoding.video))
+        )
 
     def _bridged(self, pooled: Tensor) -> Tensor:
         return pooled if self.bridge is None else self.bridge(pooled)
@@ -276,16 +279,9 @@ class HOIModel(nn.Module):
             )
         return ids.to(self.device, non_blocking=True)
 
-    @contextmanager
-    def inference(self) -> Iterator[None]:
+    def inference(self) -> AbstractContextManager[None]:
         """Switch dropout and gradients off for a block, even in the middle of training."""
-        training = self.training
-        try:
-            with torch.no_grad():
-                self.eval()
-                yield
-        finally:
-            self.train(training)
+        return inference(self)
 
     def _unit_rows(self, embeddings: list[Tensor]) -> Tensor:
         if not embeddings:

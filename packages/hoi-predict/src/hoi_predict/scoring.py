@@ -1,17 +1,17 @@
 """Any model behind one interface, with checks on what it returns."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from os import PathLike
 from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 import hoi_model
 from hoi_data import InputError
+from hoi_data.devices import inference
 from hoi_data.files import StrPath
 from hoi_predict.settings import Settings
 
@@ -82,7 +82,7 @@ class Scorer:
     def _call(self, method: str, *inputs: Sequence[Any]) -> Tensor:
         """A matrix with an axis for each list of inputs. Embeddings have any number of columns."""
         try:
-            with _inference(self.model):
+            with inference(self.model):
                 output = getattr(self.model, method)(*map(list, inputs))
         except InputError as error:  # Such as a frame count that it cannot take.
             raise ModelError(str(error)) from None
@@ -97,18 +97,3 @@ class Scorer:
         if not matrix.isfinite().all():
             raise ModelError(f"{method} returned NaN or infinity. Check the model's weights.")
         return matrix
-
-
-@contextmanager
-def _inference(model: object) -> Iterator[None]:
-    """No gradients and no dropout. A model in the middle of training gets its modes back."""
-    modules = model.modules() if isinstance(model, nn.Module) else ()
-    training = [module for module in modules if module.training]
-    try:
-        for module in training:
-            module.training = False
-        with torch.no_grad():
-            yield
-    finally:
-        for module in training:
-            module.training = True

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -119,7 +119,7 @@ def train(
 @contextmanager
 def _held(run: Run, ranks: Ranks) -> Iterator[None]:
     """The main rank holds the folder for all. If it cannot, every rank raises."""
-    existed, refusal = run.folder.exists(), None
+    refusal = None
     with ExitStack() as stack:
         try:
             if ranks.is_main:
@@ -128,12 +128,7 @@ def _held(run: Run, ranks: Ranks) -> Iterator[None]:
             refusal = error
         if refusal := ranks.from_main(refusal):
             raise refusal
-        try:
-            yield
-        finally:
-            if ranks.is_main and not existed:
-                with suppress(OSError):  # Only a run that was refused leaves it empty.
-                    run.folder.rmdir()
+        yield
 
 
 def _all_callbacks(config: Config, given: Iterable[Callback]) -> list[Callback]:
