@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import nn
@@ -168,7 +168,7 @@ def _from_base(options: ModelOptions, source: str, own: VideoTower | None) -> HO
     frozen = depth if options.probe else _frozen_blocks(options, depth)
     if inflated := isinstance(video, TimeSformer) and video.inflated:
         # Time attention that is silent and will stay so need not run.
-        video.config = replace(cast(VideoConfig, video.config), image_blocks=frozen)
+        video.config = replace(video.config, image_blocks=frozen)
     decoder = _decoder(options, base)
     lora = Lora(
         rank=options.lora_rank,
@@ -181,7 +181,7 @@ def _from_base(options: ModelOptions, source: str, own: VideoTower | None) -> HO
     spec = replace(
         base.spec,
         video=video.config,
-        decoder=decoder and decoder.config,
+        decoder=decoder.config if decoder else None,
         frames=options.frames,
         paired=True,
         bridge=base.spec.bridge or not base.spec.paired,

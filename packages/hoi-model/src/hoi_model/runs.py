@@ -29,7 +29,7 @@ def default_checkpoint(run: Path) -> Path:
             f"{run}: its best checkpoint, of step {best}, is gone. Restore it, or name a file "
             f"such as {found[max(found)]}."
         )
-    return found[best]  # type: ignore[index]
+    return found[best]
 
 
 def logged_no_box(checkpoint: Path) -> bool:

@@ -30,7 +30,7 @@ def tower_class(kind: str) -> type[VideoTower]:
     return found
 
 
-def _subclasses(parent: type) -> Iterator[type]:
+def _subclasses(parent: type[object]) -> Iterator[type]:
     for child in parent.__subclasses__():
         yield child
         yield from _subclasses(child)
