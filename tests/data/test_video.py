@@ -82,6 +82,13 @@ def test_short_clips_repeat_frames_in_order(tmp_path):
     assert two == sorted(two) and set(two) == {3, 4}
 
 
+@pytest.mark.parametrize("count", [2, 4, 16])
+def test_a_folder_of_as_many_frames_as_are_asked_for_gives_them_all(count, tmp_path):
+    for number in range(count):
+        cv2.imwrite(str(tmp_path / f"{number}.png"), np.full((4, 4, 3), number, np.uint8))
+    assert read_frames(tmp_path, count=count)[:, 0, 0, 0].tolist() == [*range(count)]
+
+
 def test_frame_folders_are_in_natural_order(tmp_path):
     for number in range(12):
         Image.fromarray(numbered(number)).convert("L").save(tmp_path / f"Frame{number}.PNG")

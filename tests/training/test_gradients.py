@@ -43,7 +43,7 @@ def test_the_extra_terms_add_up_over_micro_batches():
     extras = ["loss.action=0.7", "loss.pointing=0.4", "model.new_decoder.pointers=true"]
     expected = plain_gradients(*extras)
     assert all(expected[term] > 0 for term in ("action", "pointing"))
-    assert expected["decoder.pointers.look"].any()
+    assert expected["decoder.pointers.look.weight"].any()
     close(small.gradients(*extras, "train.micro_batch_size=3"), expected)
 
 

@@ -69,7 +69,7 @@ class HDADecoder(nn.Module):
         self.box_head = _mlp(width, width, width, 4)
         self.score_head = _mlp(2 * width + 4, width, 1) if config.box_scores else None
         self.pointers = (
-            Pointers(config.token_width, config.tubes, config.embed_dim)
+            Pointers(config.token_width, config.tubes, config.embed_dim, config.dropout)
             if config.pointers
             else None
         )

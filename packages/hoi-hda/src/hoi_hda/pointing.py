@@ -11,8 +11,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+WIDTH = 64
 PLACE_GAIN = 10.0
-"""A tube's own logit is one weight beside the token's hundreds, so it has to move faster."""
+"""A tube's own logit is one weight beside the network's many, so it has to move faster."""
 READING_GAIN = 0.5
 """Brings a normalised reading to about the length of SigLIP's pooled embedding."""
 
@@ -25,19 +26,39 @@ class Pointed(NamedTuple):
 
 
 class Pointers(nn.Module):
-    def __init__(self, token_width: int, tubes: int, embed_dim: int) -> None:
+    """A small convolutional network on the grid of tubes, so that each sees its surroundings."""
+
+    def __init__(self, token_width: int, tubes: int, embed_dim: int, dropout: float = 0) -> None:
         super().__init__()
-        self.look = nn.Parameter(torch.zeros(token_width, 2))
+        self.input = nn.Linear(token_width, WIDTH)
+        self.space_embed = nn.Parameter(torch.zeros(tubes, WIDTH))
+        self.scene = nn.Linear(WIDTH, WIDTH)
+        self.near = nn.ModuleList(nn.Conv2d(WIDTH, WIDTH, 3, padding=d, dilation=d) for d in (1, 2))
+        self.look = nn.Linear(WIDTH, 2, bias=False)
         self.place = nn.Parameter(torch.zeros(tubes, 2))
+        self.dropout = nn.Dropout(dropout)
         self.read = nn.Parameter(torch.zeros(embed_dim, 2 * token_width))
 
     def forward(self, tokens: Tensor, visible: Tensor | None = None) -> Pointed:
         """[B, T, n, D] patch tokens, at the [B, n] `visible` tubes or all."""
-        place = self.place if visible is None else F.embedding(visible, self.place)[:, None]
-        logits = tokens @ self.look + PLACE_GAIN * place
-        readings = (logits.softmax(dim=2).mT @ tokens).mean(dim=1)
+        if visible is None:
+            visible = torch.arange(len(self.place), device=tokens.device).expand(len(tokens), -1)
+        x = F.gelu(self.input(tokens) + F.embedding(visible, self.space_embed)[:, None])
+        x = x + self.scene(x.mean(dim=2, keepdim=True))
+        for convolution in self.near:
+            x = x + F.gelu(self._on_grid(convolution, x, visible))
+        logits = self.look(x) + PLACE_GAIN * F.embedding(visible, self.place)[:, None]
+        # Only boxes teach where to look. From a few labels it would learn the background.
+        readings = (logits.detach().softmax(dim=2).mT @ tokens).mean(dim=1)
         readings = READING_GAIN * F.layer_norm(readings, readings.shape[-1:])
-        return Pointed(F.linear(readings.flatten(1), self.read), logits)
+        return Pointed(F.linear(self.dropout(readings.flatten(1)), self.read), logits)
+
+    def _on_grid(self, convolution: nn.Module, x: Tensor, visible: Tensor) -> Tensor:
+        """Masked tubes are zeros, and the others are scaled up to match, as in dropout."""
+        tubes, places = len(self.place), visible[:, None, :, None].expand_as(x)
+        grid = x.new_zeros(*x.shape[:2], tubes, WIDTH).scatter(2, places, x * tubes / x.shape[2])
+        images = grid.flatten(0, 1).mT.unflatten(2, (math.isqrt(tubes), -1))
+        return convolution(images).flatten(2).mT.reshape(grid.shape).gather(2, places)
 
 
 def box_coverage(boxes: Tensor, tubes: int) -> Tensor:

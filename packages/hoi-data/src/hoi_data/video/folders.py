@@ -59,6 +59,13 @@ class FrameFolder(Video):
         height, width = read_image(self.path / self._images.names[0]).shape[:2]
         return width, height
 
+    def sample(self, count: int, start: float | None = None, end: float | None = None) -> list[int]:
+        """A whole folder of just `count` frames has been sampled already."""
+        middles = super().sample(count, start, end)  # These would repeat one and lose the last.
+        return (
+            [*range(count)] if not start and end is None and count == self.frame_count else middles
+        )
+
     def check(self, indices: Sequence[int]) -> None:
         self._files(indices)
 

@@ -2,21 +2,25 @@
 model:
   base: siglip
   train_blocks: 0
+  dropout: 0.3
   new_decoder:
     width: 128
     depth: 1
     object_queries: 4
     pointers: true
+mask: # Gentler than the paper's, since a small dataset has few views of each object to spare.
+  ratio: 0.25
+  mix: {hand: 0.15, object: 0.15, background: 0.7}
 loss:
   action: 1.0
   pointing: 1.0
 data:
   hard_negatives: false # The action loss already ranks every text.
 train:
-  epochs: 9
+  epochs: 12
   min_epoch_steps: 25
   batch_size: 32
   learning_rate: 1.0e-3
   schedule: cosine
   warmup_steps: 10
-  validate_every_epochs: 1
+  validate_every_epochs: 3
