@@ -85,7 +85,7 @@ def test_short_clips_repeat_frames_in_order(tmp_path):
 @pytest.mark.parametrize("count", [2, 4, 16])
 def test_a_folder_of_as_many_frames_as_are_asked_for_gives_them_all(count, tmp_path):
     for number in range(count):
-        cv2.imwrite(str(tmp_path / f"{number}.png"), np.full((4, 4, 3), number, np.uint8))
+        Image.fromarray(np.full((4, 4, 3), number, np.uint8)).save(tmp_path / f"{number}.png")
     assert read_frames(tmp_path, count=count)[:, 0, 0, 0].tolist() == [*range(count)]
 
 

@@ -22,6 +22,11 @@ def test_a_strategy_decides_the_mask():
     assert made.objective.mask(made.batches[1].batch).masked.tolist() == [[*range(8)]] * 10
 
 
+def test_a_strategy_of_the_wrong_shape_is_refused(tmp_path):
+    with pytest.raises(InputError, match="must give each tubelet a priority"):
+        train(small.config(), tmp_path, mask=lambda hand, thing, noise: noise[0])
+
+
 def test_objects_and_names_train_alike_and_resume_exactly(tmp_path):
     named = small.config(*small.OWN_PARTS)
     train(named, tmp_path / "named")

@@ -11,9 +11,9 @@ from torch.profiler import record_function
 from hoi_data import InputError
 from hoi_data.factories import function_named
 from hoi_encoder import select_tubes
-from hoi_mask import Mask
-from hoi_mask.sampling import mask_from_noise, masked_count
-from hoi_mask.strategies import Choice, probabilities
+from hoi_mask import Mask, sample_mask
+from hoi_mask.sampling import mask_from_noise
+from hoi_mask.strategies import Choice
 from hoi_model.batch import Batch, Counts
 from hoi_model.checkpoint import trainable_parameters
 from hoi_model.losses import ForwardPass, Loss, Texts, WholeBatch
@@ -43,9 +43,9 @@ class Objective:
         """`strategy` takes the place of the one in `mask`, and `extra` adds to `loss`."""
         self.model, self.options, self.ratio = model, loss, mask.ratio
         self.strategy = strategy or mask.choice()
-        try:
-            masked_count(mask.ratio, model.spec.video.tubes)
-            probabilities(self.strategy)
+        empty = torch.zeros(2, model.spec.video.tubes, dtype=torch.bool, device=model.device)
+        try:  # Now, so that a ratio or a strategy that cannot work fails before the first step.
+            sample_mask(empty, empty, ratio=self.ratio, strategy=self.strategy)
         except ValueError as error:
             raise InputError(f"mask: {error}") from None
         self.losses = our_losses(loss)

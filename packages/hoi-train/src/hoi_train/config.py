@@ -19,12 +19,13 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from hoi_data import InputError
-from hoi_data.files import StrPath, read_text, safe_name
-from hoi_data.history import RUN_CONFIG
+from hoi_data.files import StrPath, check_format_version, read_json, read_text, safe_name
+from hoi_data.history import RUN_CONFIG, RUN_RECORD
 from hoi_model.options import NamedLoss
 from hoi_train.schema import Config
 
 CONFIGS, ROOT = "hoi_train.configs", "hoi_train_root"
+RUN_FORMAT_VERSION = 2
 EXTRA_LOSS_KEY = re.compile(r"loss\.extra\.\w+\.(function|weight|whole_batch)")
 COMMA_OUTSIDE_LISTS = re.compile(r",(?![^\[]*\])")
 
@@ -120,7 +121,10 @@ def to_yaml(config: Config) -> str:
 def _settings(source: str) -> dict[str, Any]:
     if source in config_names():
         return {**_compose([source]), "name": source}
-    path = Path(source) / RUN_CONFIG if Path(source).is_dir() else Path(source)
+    path = Path(source)
+    if (record := path / RUN_RECORD).exists():  # A later release's run may have other keys.
+        check_format_version(read_json(record), RUN_FORMAT_VERSION, record)
+    path = path / RUN_CONFIG if path.is_dir() else path
     if not path.is_file():
         guesses = get_close_matches(source, config_names(), 3, 0.5) or ["probe", "siglip", "paper"]
         raise InputError(f"{source}: no such config. Give a YAML file, or {', '.join(guesses)}.")

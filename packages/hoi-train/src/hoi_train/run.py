@@ -8,20 +8,19 @@ from pathlib import Path
 
 from hoi_data import InputError
 from hoi_data.files import check_format_version, read_json, remove_partials, write_json, write_text
-from hoi_data.history import remember
+from hoi_data.history import RUN_CONFIG, RUN_RECORD, remember
 from hoi_data.training import TrainingSet
 from hoi_model import checkpoint
 from hoi_model.objective import Objective
 from hoi_model.runs import VALIDATION, checkpoints
 from hoi_model.tensors import read_metadata, read_tensors, write_tensors
-from hoi_train.config import flatten, load_config, to_yaml
+from hoi_train.config import RUN_FORMAT_VERSION, flatten, load_config, to_yaml
 from hoi_train.optimiser import Optimiser
 from hoi_train.parts import Parts
 from hoi_train.schema import Config
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 2
 # Other model keys shape the weights. The base may move, since its digest is checked.
 MODEL_KEYS_THAT_MAY_CHANGE = ("model.dropout", "model.base", "model.decoder")
 
@@ -38,13 +37,13 @@ class Progress:
 class Run:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.record, self.config = folder / "run.json", folder / "config.yaml"
+        self.record, self.config = folder / RUN_RECORD, folder / RUN_CONFIG
         self.metrics, self.checkpoints = folder / "metrics.jsonl", folder / "checkpoints"
         self.validation = folder / VALIDATION
 
     def is_started(self) -> bool:
         if self.record.exists():
-            check_format_version(read_json(self.record), FORMAT_VERSION, self.record)
+            check_format_version(read_json(self.record), RUN_FORMAT_VERSION, self.record)
         return self.record.exists() and self.config.exists()
 
     def check_free(self, config: Config, own: Parts, *, resume: bool) -> None:
@@ -68,7 +67,7 @@ class Run:
         if self.is_started() and read_json(self.record).get("data_digest") != digest:
             log.info("The clips or labels have changed since this run began.")
         record = {
-            "format_version": FORMAT_VERSION,
+            "format_version": RUN_FORMAT_VERSION,
             "data": describe_data(config, own),
             "data_digest": digest,
             "synthetic": data.synthetic,
