@@ -75,7 +75,7 @@ def _vjepa(ours, theirs, clips: list[Tensor], texts: list[str]) -> Pairs:
 def verbs(
     manifest: Path,
     out: Annotated[Path, typer.Option(help="The runs. A rerun continues.")],
-    frames: int = 8,
+    frames: int = 4,
 ) -> None:
     """`probe` on each base names the verb among all verbs, leaving each video out in turn."""
     clips = [replace(clip, text=str(clip.verb)) for clip in read_manifest(manifest)]

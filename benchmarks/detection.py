@@ -31,6 +31,7 @@ from hoi_detect.proposals import Proposals
 from hoi_detect.settings import Settings
 
 DECAY = {"hand": 1e-4, "object": 1e-2, "clip": 1e-3}
+LOOK_DECAY = {"hand": 1e-2, "object": 1e-1}
 PLAIN_HAND_THRESHOLD, PLAIN_HAND_IOU = 0.03, 0.2
 """The best for plain prompts on the clips that the weights were fitted to."""
 RESAMPLES = 2000
@@ -56,7 +57,9 @@ Examples = Sequence[Sequence[Example]]
 def fit(manifests: list[Path], out: Annotated[Path, typer.Option()], device: str = "auto") -> None:
     """Write a file to stand in for hoi_detect's weights.json."""
     chooser = fit_chooser(_examples(manifests, device))
-    out.write_text(json.dumps(asdict(chooser), indent=2) + "\n")
+    record = {"detector": Settings().name, **asdict(chooser)}
+    lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in record.items())
+    out.write_text("{\n  " + ",\n  ".join(lines) + "\n}\n")
 
 
 @app.command()
@@ -65,12 +68,13 @@ def score(manifests: list[Path], device: str = "auto") -> None:
     clips = _examples(manifests, device)
     rows = {
         "Plain prompts": count(clips, _plain),
-        "hoi detect": count(clips, chosen_by(Chooser.fitted())),
+        "Without looks": count(clips, chosen_by(Chooser.fitted())),
+        "hoi detect": count(clips, chosen_by(Chooser.fitted(Settings().name))),
     }
     draws = np.random.default_rng(0).integers(len(clips), size=(RESAMPLES, len(clips)))
     figures = {name: (rates(row.sum(0)), rates(row[draws].sum(1))) for name, row in rows.items()}
-    (plain, plain_draws), (ours, our_draws) = figures.values()
-    figures["Difference"] = ours - plain, our_draws - plain_draws
+    (plain, plain_draws), _, (ours, our_draws) = figures.values()
+    figures["Over plain prompts"] = ours - plain, our_draws - plain_draws
     print(f"{len(clips)} clips, {sum(map(len, clips))} frames\n")
     print("| | Hand F1 | First object right |\n|---|--:|--:|")
     for name, (values, resampled) in figures.items():
@@ -84,11 +88,15 @@ def fit_chooser(clips: Examples) -> Chooser:
     rows = [(hand_candidates(f.proposals), f.hands) for f in frames]
     hand = _fit([(evidence.for_hands(p), p.boxes, drawn) for p, drawn in rows], "hand")
     chooser = Chooser(hand, {}, {})
+    scored = [(p._replace(logits=chooser.hand_scores(p)), drawn) for p, drawn in rows]
+    chooser = replace(chooser, looks={"hand": _fit_look(scored, "hand")})
     alone = [
         (evidence.for_objects(p := f.proposals, chooser.hands(p)[:, :4]), p.boxes, f.objects)
         for f in frames
     ]
     chooser = replace(chooser, object=_fit(alone, "object"))
+    scored = [(chooser.shortlist(f.proposals).objects, f.objects) for f in frames]
+    chooser = replace(chooser, looks={**chooser.looks, "object": _fit_look(scored, "object")})
     together = []
     for clip in clips:
         lists = [chooser.shortlist(frame.proposals) for frame in clip]
@@ -98,31 +106,52 @@ def fit_chooser(clips: Examples) -> Chooser:
 
 
 def _fit(rows: Sequence[tuple[Evidence, Tensor, Tensor]], stage: str) -> dict[str, float]:
-    """Hands are right or wrong one by one. Of a frame's objects, any right one should win."""
     values = torch.stack([torch.stack(list(row[0].values()), dim=1) for row in rows])
-    iou = torch.stack([F.pad(box_iou(boxes, drawn), (0, 1)).amax(1) for _, boxes, drawn in rows])
-    if stage != "hand":
-        values, iou = (part[iou.amax(1) >= MIN_IOU] for part in (values, iou))
+    iou = torch.stack([_best_iou(boxes, drawn) for _, boxes, drawn in rows])
     spread = values.std((0, 1))
     spread[spread == 0] = 1
-    values, rightness = values / spread, (iou - MIN_IOU) * 20
-    weights = torch.zeros(len(spread), requires_grad=True)
+    weights = _solve(values / spread, torch.zeros_like(iou), iou, stage, DECAY[stage]) / spread
+    return {name: round(w, 3) for name, w in zip(rows[0][0], weights.tolist(), strict=True)}
+
+
+def _fit_look(rows: Sequence[tuple[Proposals, Tensor]], stage: str) -> list[float]:
+    """What a box's embedding adds to the scores in its `logits`: weights, and last a bias."""
+    embeds = torch.stack([frame.embeds for frame, _ in rows])
+    scores = torch.stack([frame.logits for frame, _ in rows])
+    iou = torch.stack([_best_iou(frame.boxes, drawn) for frame, drawn in rows])
+    mean = embeds.mean((0, 1))
+    spread = (embeds - mean).std().clamp(1e-6)
+    weights = _solve((embeds - mean) / spread, scores, iou, stage, LOOK_DECAY[stage]) / spread
+    return [round(w, 3) for w in (*weights.tolist(), -float(mean @ weights))]
+
+
+def _best_iou(boxes: Tensor, drawn: Tensor) -> Tensor:
+    return F.pad(box_iou(boxes, drawn), (0, 1)).amax(1)
+
+
+def _solve(values: Tensor, start: Tensor, iou: Tensor, stage: str, decay: float) -> Tensor:
+    """Weights on [frames, boxes, C] `values`, whose sums add to the [frames, boxes] `start`.
+
+    Hands are right or wrong one by one. Of a frame's objects, any right one should win.
+    """
+    if stage != "hand":
+        values, start, iou = (part[iou.amax(1) >= MIN_IOU] for part in (values, start, iou))
+    rightness, weights = (iou - MIN_IOU) * 20, torch.zeros(values.shape[2], requires_grad=True)
     optimiser = torch.optim.LBFGS([weights], max_iter=100, line_search_fn="strong_wolfe")
 
     def step() -> Tensor:
         optimiser.zero_grad()
-        scores = values @ weights
+        scores = start + values @ weights
         if stage == "hand":
             loss = F.binary_cross_entropy_with_logits(scores, rightness.sigmoid())
         else:
             loss = -(scores.log_softmax(1) + F.logsigmoid(rightness)).logsumexp(1).mean()
-        loss = loss + DECAY[stage] * weights.square().sum()
+        loss = loss + decay * weights.square().sum()
         loss.backward()
         return loss.detach()
 
     optimiser.step(step)
-    fitted = (weights.detach() / spread).tolist()
-    return {name: round(weight, 3) for name, weight in zip(rows[0][0], fitted, strict=True)}
+    return weights.detach()
 
 
 Method = Callable[[Sequence[Example]], list[tuple[Tensor, Tensor]]]

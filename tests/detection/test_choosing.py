@@ -73,3 +73,14 @@ def test_fitting_learns_what_the_drawn_boxes_show():
     for chooser, rates in ((Chooser.fitted(), [1, 0]), (detection.fit_chooser(clips), [1, 1])):
         counts = detection.count(clips, detection.chosen_by(chooser))
         assert detection.rates(counts.sum(0)).tolist() == rates
+
+
+def test_looks_count_for_their_own_detector_alone():
+    frame = Proposals(
+        torch.tensor([[0.1, 0.1, 0.4, 0.4]] * 2), torch.zeros(2, 6), torch.eye(2, 512)
+    )
+    ours, other = Chooser.fitted("google/owlvit-base-patch32"), Chooser.fitted("another")
+    *weights, bias = ours.looks["hand"]
+    added = ours.hand_scores(frame) - other.hand_scores(frame)
+    torch.testing.assert_close(added, torch.tensor(weights[:2]) + bias)
+    assert weights[0] != weights[1] and not other.looks

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -40,15 +40,31 @@ class Chooser:
     hand: Mapping[str, float]
     object: Mapping[str, float]
     clip: Mapping[str, float]
+    looks: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    """For `hand` and `object`: weights on a box's embedding, and last a bias, to add to its sum."""
 
     @classmethod
-    def fitted(cls) -> "Chooser":
-        return cls(**json.loads(files(__package__).joinpath("weights.json").read_bytes()))
+    def fitted(cls, detector: str | None = None) -> "Chooser":
+        """The package's weights. Looks hold only in the embeddings of the detector they fit."""
+        record = json.loads(files(__package__).joinpath("weights.json").read_bytes())
+        if record.pop("detector") != detector:
+            del record["looks"]
+        return cls(**record)
+
+    def hand_scores(self, frame: Proposals) -> Tensor:
+        """[N] logits that each box is a hand."""
+        return _weigh(evidence.for_hands(frame), self.hand) + self._look("hand", frame)
+
+    def _look(self, role: str, frame: Proposals) -> Tensor | float:
+        if role not in self.looks:
+            return 0.0
+        *weights, bias = self.looks[role]
+        return frame.embeds @ torch.tensor(weights) + bias
 
     def hands(self, frame: Proposals) -> Tensor:
         """[K, 5], most certain first."""
         frame = hand_candidates(frame)
-        chances = _weigh(evidence.for_hands(frame), self.hand).sigmoid()
+        chances = self.hand_scores(frame).sigmoid()
         first = chances.argmax()
         inside = evidence.containment(frame.boxes, frame.boxes)
         apart = torch.maximum(inside[first], inside[:, first]) < SAME_HAND_SHARE
@@ -59,6 +75,7 @@ class Chooser:
     def shortlist(self, frame: Proposals) -> Shortlist:
         hands = self.hands(frame)
         scores = _weigh(evidence.for_objects(frame, hands[:, :4]), self.object)
+        scores = scores + self._look("object", frame)
         frame = frame._replace(logits=scores.log_softmax(0))
         return Shortlist(hands, _best(frame, scores, OBJECT_CANDIDATES))
 

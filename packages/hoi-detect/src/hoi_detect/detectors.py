@@ -40,7 +40,7 @@ def load_detector(settings: Settings, device: torch.device) -> Detector:
     if isinstance(source, str) and not names_factory(source):
         from hoi_detect.prompted import PromptedDetector, load_proposer  # Slow to import.
 
-        return PromptedDetector(load_proposer(source, settings.patches, device))
+        return PromptedDetector(load_proposer(source, settings.patches, device), source)
     if settings.patches:
         raise InputError(f"--patches means nothing to {settings.name}. Leave it out.")
     own = call_factory(source) if isinstance(source, str) else source

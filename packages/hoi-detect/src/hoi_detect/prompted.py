@@ -19,8 +19,8 @@ REMEDY = "Give --detector an OWL-ViT, OWLv2 or Grounding DINO name or folder, or
 
 
 class PromptedDetector(Detector):
-    def __init__(self, proposer: Proposer) -> None:
-        self.proposer, self.chooser = proposer, Chooser.fitted()
+    def __init__(self, proposer: Proposer, name: str) -> None:
+        self.proposer, self.chooser = proposer, Chooser.fitted(name)
 
     def look(self, frames: Tensor, nouns: Sequence[str]) -> list[Shortlist]:
         return [self.chooser.shortlist(frame) for frame in self.proposer.propose(frames, nouns)]
