@@ -50,6 +50,13 @@ def test_a_limited_testbed_is_whole_and_can_grow(hoi, manifest, run, out):
         run(limit=0)
 
 
+def test_a_limit_takes_each_verb_in_turn(manifest, out):
+    verbs = zip(read_manifest(manifest), ["take", "take", "take", "open"], strict=True)
+    clips = [replace(clip, verb=verb, verbs=(verb,)) for clip, verb in verbs]
+    build(select_clips(clips), out, FLOW, limit=2)
+    assert listed(out) == ["c0", "c3"]
+
+
 def test_the_next_clip_stands_in_for_a_dropped_one(manifest, run, out, scene):
     (manifest.parent / "c0.mp4").rename(manifest.parent / "aside.mp4")
     record = run(limit=2)

@@ -2,7 +2,9 @@
 
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +50,7 @@ def build(
     by the next call. `propainter_weights` is a folder with the three released files. `overwrite`
     allows rebuilding finished clips whose input has changed. `decoder` is the video decoder.
 
-    With `limit`, building ends when the testbed has that many clips: the first that can be built.
+    With `limit`, building ends when the testbed has that many clips, taken from each verb in turn.
     It can then be scored, and a later call with a higher limit or none adds to it.
     """
     check_decoder(decoder)
@@ -65,6 +67,7 @@ def build(
         due = [job for job in jobs if testbed.is_due(job, overwrite=overwrite)]
         if len(due) < len(jobs):
             log.info("%d of %d clips are already built.", len(jobs) - len(due), len(jobs))
+        due = _verbs_in_turn(due) if limit else due
         # Changed clips are in the testbed already, so they come first and are rebuilt regardless.
         due.sort(key=testbed.has, reverse=True)
         count = min(len(due), sum(map(testbed.has, due)) + max(testbed.room(share), 0))
@@ -83,6 +86,14 @@ def build(
             [item["reason"] for item in record["dropped"][len(selection.dropped) :]]
         )
     return record
+
+
+def _verbs_in_turn(jobs: Sequence[Job]) -> list[Job]:
+    """Each verb's first clip, then each one's second. A testbed of one verb would ask nothing."""
+    by_verb = defaultdict(list)
+    for job in jobs:
+        by_verb[job.clip.verb].append(job)
+    return [job for turn in zip_longest(*by_verb.values()) for job in turn if job]
 
 
 def _inpainter(name: str, weights: StrPath | None, device: torch.device) -> Inpainter:
