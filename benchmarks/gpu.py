@@ -43,7 +43,7 @@ def paper_step(setup: Setup) -> Iterator[Figure]:
     """The whole `paper` step on 64 clips, hard negatives included, with random weights"""
     clips = 4 if setup.quick else 64
     with TemporaryDirectory() as folder:
-        checkpoint.save(random_model(setup), base := Path(folder, "base.safetensors"))
+        checkpoint.write(random_model(setup), base := Path(folder, "base.safetensors"))
         shared = [f"model.base={base}", "model.decoder=null", f"train.batch_size={clips // 2}"]
         compiled = f"train.compile={not setup.quick}"
         reference, ours, split = (

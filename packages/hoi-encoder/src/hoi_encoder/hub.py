@@ -67,15 +67,19 @@ def optional_file(source: Source, name: str) -> Path | None:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """Without transformers' warnings, which are of things that we check or do not use."""
+    """Without transformers' warnings, of things that we check or do not use, or its loading bar."""
     from transformers.utils import logging
 
     before = logging.get_verbosity()
     logging.set_verbosity_error()
+    hook = logging.set_tqdm_hook(
+        lambda bar, args, options: bar(*args, **options | {"disable": True})
+    )
     try:
         yield
     finally:
         logging.set_verbosity(before)
+        logging.set_tqdm_hook(hook)
 
 
 def unavailable(source: Source, error: Exception) -> WeightsError:
