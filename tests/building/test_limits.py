@@ -52,7 +52,7 @@ def test_a_limited_testbed_is_whole_and_can_grow(hoi, manifest, run, out):
 
 def test_a_limit_takes_each_verb_in_turn(manifest, out):
     verbs = zip(read_manifest(manifest), ["take", "take", "take", "open"], strict=True)
-    clips = [replace(clip, verb=verb, verbs=(verb,)) for clip, verb in verbs]
+    clips = [replace(clip, verbs=(verb,)) for clip, verb in verbs]
     build(select_clips(clips), out, FLOW, limit=2)
     assert listed(out) == ["c0", "c3"]
 
