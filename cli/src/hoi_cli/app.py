@@ -52,6 +52,8 @@ PACKAGES = (
     "dehoi_build",
 )
 
+RERUN = "No clip is to blame, and finished work is kept. Run the command again to go on."
+
 
 class _StderrHandler(logging.Handler):
     """Looks stderr up for each record, so that lines print above a progress bar."""
@@ -70,10 +72,16 @@ def main() -> None:
     except (FileExistsError, NotADirectoryError) as error:
         print(f"Error: {error.filename}: a file is in the way. Choose a folder.", file=sys.stderr)
         sys.exit(1)
-    except (ValueError, OSError) as error:
-        from hoi_data import InputError  # Imports torch, so not before it is needed.
+    except Exception as error:
+        from hoi_data import InputError, is_device_fault  # Not before torch is needed.
 
-        if not isinstance(error, InputError | OSError):
+        if is_device_fault(error):
+            # A loader worker's error ends with its own, after its traceback.
+            lines = str(error).strip().splitlines() or [type(error).__name__]
+            cause = lines[-1] if "Traceback" in str(error) else lines[0]
+            print(f"Error: the GPU failed or memory ran out: {cause}\n{RERUN}", file=sys.stderr)
+        elif isinstance(error, InputError | OSError):
+            print(f"Error: {error}", file=sys.stderr)
+        else:
             raise
-        print(f"Error: {error}", file=sys.stderr)
         sys.exit(1)

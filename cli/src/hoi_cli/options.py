@@ -10,6 +10,9 @@ Decoder = Annotated[
     str, typer.Option("--video-decoder", "--decoder", help="What decodes video: pyav or decord.")
 ]
 Device = Annotated[str, typer.Option(help="cpu, cuda, or auto for CUDA where there is one.")]
+Precision = Annotated[
+    str, typer.Option(help="bf16, tf32, fp32, or auto for bf16 on a GPU and fp32 on a CPU.")
+]
 Overrides = Annotated[
     list[str] | None,
     typer.Argument(metavar="[KEY=VALUE]...", help="Config keys, as in train.max_steps=100."),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from hoi_data.clips import Clip
 from hoi_data.cue_arrays import write_boxes
 from hoi_data.cues import Cue, Cues, read_cues, write_cues
-from hoi_data.errors import InputError
+from hoi_data.errors import InputError, is_device_fault
 from hoi_data.manifest import read_manifest, write_manifest
 from hoi_data.scratch import locked
 from hoi_data.sources import find_clips
@@ -29,6 +29,7 @@ __all__ = [
     "World",
     "check_data",
     "find_clips",
+    "is_device_fault",
     "locked",
     "newest_testbed",
     "prepare_data",

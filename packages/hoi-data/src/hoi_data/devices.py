@@ -3,11 +3,12 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import torch
 
 from hoi_data.errors import InputError
+from hoi_data.precision import computing
 from hoi_data.ranks import local_rank
 
 
@@ -23,15 +24,27 @@ def choose_device(name: str) -> torch.device:
     raise InputError(f"There is no device {name!r}: this machine has {gpus} GPUs. Try auto or cpu.")
 
 
+def device_of(model: object) -> torch.device:
+    """Where any model computes: its `device`, or else its first parameter's, or else the CPU."""
+    if isinstance(named := getattr(model, "device", None), torch.device | str):
+        return torch.device(named)
+    parameters = model.parameters() if isinstance(model, torch.nn.Module) else ()
+    return next((parameter.device for parameter in parameters), torch.device("cpu"))
+
+
 @contextmanager
-def inference(model: object) -> Iterator[None]:
-    """No gradients and no dropout. A model in the middle of training gets its modes back."""
+def inference(model: object, precision: str | None = None) -> Iterator[None]:
+    """No gradients and no dropout. A model in the middle of training gets its modes back.
+
+    Without a `precision`, the caller's stays in force.
+    """
+    arithmetic = computing(precision, device_of(model)) if precision else nullcontext()
     modules = list(model.modules()) if isinstance(model, torch.nn.Module) else []
     training = [module for module in modules if module.training]
     try:
         for module in training:
             module.training = False
-        with torch.no_grad():
+        with torch.no_grad(), arithmetic:
             yield
     finally:
         for module in training:
