@@ -17,7 +17,7 @@ class InputError(ValueError):
 
 
 def is_device_fault(error: BaseException) -> bool:
-    """Whether the GPU failed or memory ran out. Then no clip is to blame, and the work must stop."""
+    """Whether the GPU failed or memory ran out. No clip is to blame then, so work must stop."""
     import torch
 
     if isinstance(error, MemoryError | torch.OutOfMemoryError | torch.AcceleratorError):
