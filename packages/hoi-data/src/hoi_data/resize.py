@@ -24,6 +24,18 @@ def as_clip(frames: Tensor | np.ndarray) -> Tensor:
     return clip
 
 
+def check_resize(mode: str) -> None:
+    if mode not in RESIZE_MODES:
+        raise InputError(f"Unknown resize mode {mode!r}. Choose from {', '.join(RESIZE_MODES)}.")
+
+
+def resize_mode(model: object) -> str | None:
+    """How a model says that it makes frames square: its `resize_mode`, or its spec's."""
+    preprocessing = getattr(getattr(model, "spec", None), "preprocessing", None)
+    mode = getattr(model, "resize_mode", None) or getattr(preprocessing, "resize", None)
+    return mode if isinstance(mode, str) else None
+
+
 def resize_frames(frames: Tensor, size: int, mode: str) -> Tensor:
     """uint8 [T, H, W, 3] to float32 [T, 3, size, size], still on the scale of 0 to 255.
 
@@ -31,8 +43,7 @@ def resize_frames(frames: Tensor, size: int, mode: str) -> Tensor:
     short side, then takes the centre. `bicubic` (SigLIP) and `bilinear` (SigLIP 2, V-JEPA 2) are
     antialiased, on the whole frame.
     """
-    if mode not in RESIZE_MODES:
-        raise InputError(f"Unknown resize mode {mode!r}. Choose from {', '.join(RESIZE_MODES)}.")
+    check_resize(mode)
     pixels = frames.permute(0, 3, 1, 2)
     if pixels.shape[2:] == (size, size):
         return pixels.float()

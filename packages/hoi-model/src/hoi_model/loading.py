@@ -14,13 +14,20 @@ from hoi_data.downloads import cache_folder
 from hoi_data.factories import call_factory, names_factory
 from hoi_data.files import StrPath
 from hoi_data.history import run_texts
+from hoi_data.resize import check_resize
 from hoi_model import checkpoint
 from hoi_model.model import HOIModel
 from hoi_model.pretrained import HF, NAMES, is_named, is_transformers_folder, load_pretrained
 from hoi_model.runs import default_checkpoint
 
 
-def load(source: StrPath, decoder: StrPath | None = None, *, device: str = "cpu") -> HOIModel | Any:
+def load(
+    source: StrPath,
+    decoder: StrPath | None = None,
+    *,
+    device: str = "cpu",
+    resize: str | None = None,
+) -> HOIModel | Any:
     """A model in eval mode, with any adapters merged.
 
     Args:
@@ -33,11 +40,15 @@ def load(source: StrPath, decoder: StrPath | None = None, *, device: str = "cpu"
             - `module:factory`, for whatever that function returns.
         decoder: A Helping Hands file, or that name, to put on LaViLa's towers.
         device: `cpu`, `cuda`, `cuda:N` or `auto`.
+        resize: How frames become square, if not as the model was trained: `crop` for the centre,
+            or `squash`, `bilinear` or `bicubic` for the whole frame. The last two filter it.
 
     Returns:
         An `HOIModel`. CLIP, X-CLIP and SigLIP 2 NaFlex run in transformers, and offer only
         `embed_videos`, `embed_texts` and, for X-CLIP, `score`.
     """
+    if resize is not None:
+        check_resize(resize)
     place, found = choose_device(device), resolve(source)
     described = None if is_named(found) or is_code(found) else checkpoint.describe(Path(found))
     if decoder is not None and (described or is_code(found)):
@@ -50,6 +61,8 @@ def load(source: StrPath, decoder: StrPath | None = None, *, device: str = "cpu"
         model.texts = model.texts or run_texts(source)  # Format 1 kept none in its checkpoints.
     else:
         model = load_pretrained(found, None if decoder is None else os.fspath(decoder))
+    if resize is not None:
+        _set_resize(model, resize, source)
     return model.to(place).eval() if isinstance(model, torch.nn.Module) else model
 
 
@@ -105,6 +118,14 @@ def resolve(source: StrPath) -> str:
 
 def is_code(source: str) -> bool:
     return names_factory(source) and not is_named(source)
+
+
+def _set_resize(model: object, mode: str, source: StrPath) -> None:
+    if isinstance(model, HOIModel):
+        model.video.preprocessing = replace(model.spec.preprocessing, resize=mode)
+        model.spec = replace(model.spec, preprocessing=model.video.preprocessing)
+    else:
+        raise InputError(f"{source}: resizes frames in its own way. Leave the resize mode out.")
 
 
 def _base_of(described: checkpoint.Description, file: str) -> HOIModel | None:
