@@ -14,7 +14,7 @@ from typing import Any
 
 from charset_normalizer import from_bytes
 
-from hoi_data.errors import InputError
+from hoi_data.errors import InputError, is_device_fault
 from hoi_data.limits import MAX_TEXT_FILE_BYTES
 from hoi_data.scratch import PARTIAL, scratch_folder
 from hoi_data.scratch import is_empty as is_empty
@@ -38,6 +38,8 @@ def read_bytes(path: Path, count: int = -1) -> bytes:
         with path.open("rb") as file:
             return file.read(count)
     except OSError as error:
+        if is_device_fault(error):
+            raise
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from hoi_data.errors import InputError
+from hoi_data.errors import InputError, is_device_fault
 from hoi_data.files import atomic
 from hoi_data.limits import MAX_FRAME_SIDE
 
@@ -54,4 +54,6 @@ def _open(path: Path) -> Image.Image:
     except FileNotFoundError:
         raise InputError(f"{path}: no such image. Check the path.") from None
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        if is_device_fault(error):
+            raise
         raise InputError(f"{path}: is not a readable image ({error}). Replace it.") from None

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hoi_data.errors import InputError
+from hoi_data.errors import InputError, is_device_fault
 from hoi_data.video.pyav import VideoFile
 from hoi_data.video.scanned import Scanned
 from hoi_data.video.streams import damaged, display_matrix, open_stream
@@ -38,7 +38,9 @@ class DecordFile(VideoFile):
             reader = decord.VideoReader(str(self.path), num_threads=1)
             for index in indices:
                 yield reader[index].asnumpy()
-        except (decord.DECORDError, RuntimeError, IndexError):
+        except (decord.DECORDError, RuntimeError, IndexError) as error:
+            if is_device_fault(error):
+                raise
             raise damaged(self.path, "decord cannot decode it") from None
 
 

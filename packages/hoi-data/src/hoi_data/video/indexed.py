@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from hoi_data.errors import is_device_fault
 from hoi_data.video.clock import Clock, average_rate
 from hoi_data.video.packets import may_lack_frames, probe_length
 from hoi_data.video.streams import damaged, origin, stated_rate
@@ -69,7 +70,9 @@ def from_index(container: InputContainer, stream: VideoStream, path: Path) -> In
         container.seek(first, stream=stream)
         probed = probe_length(stream.codec_context.has_b_frames, tail)
         head = [frame.pts for frame in islice(container.decode(stream), probed)]
-    except av.FFmpegError:
+    except av.FFmpegError as error:
+        if is_device_fault(error):
+            raise
         return None
     if head != list(stamps[:probed]) or max(tail, default=None) != stamps[-1]:
         return None

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from hoi_data.errors import InputError
+from hoi_data.errors import InputError, is_device_fault
 from hoi_data.files import StrPath
 from hoi_data.images import IMAGE_SUFFIXES
 from hoi_data.video.base import Video
@@ -48,6 +48,8 @@ def open_video(path: StrPath, *, fps: float | None = None, decoder: str = "pyav"
             return FrameFolder(path.parent, Images([path.name], np.arange(1)), fps)
         return DECODERS[decoder](path, fps)
     except OSError as error:
+        if is_device_fault(error):
+            raise
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
 
 

@@ -11,6 +11,7 @@ from zlib import crc32
 
 import numpy as np
 
+from hoi_data.errors import is_device_fault
 from hoi_data.video.clock import SOUND_SLACK_SECONDS
 from hoi_data.video.streams import damaged, decode, is_broadcast, is_raw, origin, stated_rate
 
@@ -143,7 +144,9 @@ def decode_all(
         packet.pts = packet.dts = number
         try:
             yield from decode(stream, packet)
-        except av.FFmpegError:
+        except av.FFmpegError as error:
+            if is_device_fault(error):
+                raise
             failed.append(number)
     yield from decode(stream, None)
 

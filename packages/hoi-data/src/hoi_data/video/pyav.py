@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from hoi_data.errors import is_device_fault
 from hoi_data.video.base import Video
 from hoi_data.video.clock import Clock
 from hoi_data.video.scanned import Scanned
@@ -101,8 +102,8 @@ def _frames(
             context.skip_frame = "DEFAULT" if number in wanted else "NONREF"
         try:
             frames = decode(stream, packet)
-        except av.FFmpegError:
-            if number >= first:
+        except av.FFmpegError as error:
+            if number >= first or is_device_fault(error):
                 raise
             continue
         for frame in frames:

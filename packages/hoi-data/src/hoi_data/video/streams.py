@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hoi_data.errors import InputError
+from hoi_data.errors import InputError, is_device_fault
 
 if TYPE_CHECKING:
     from av import Packet, VideoFrame
@@ -35,6 +35,8 @@ def open_stream(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
             stream.codec_context.thread_count = 1
             yield container, stream
     except av.FFmpegError as error:
+        if is_device_fault(error):
+            raise
         raise damaged(path, error.strerror or "unreadable") from None
 
 

@@ -14,9 +14,17 @@ BT601 = 6  # FFmpeg's code for the matrix that its converter uses by default
 
 
 def write_video(
-    path: StrPath, frames: Iterable[np.ndarray | Tensor], *, fps: float, crf: int = 14
+    path: StrPath,
+    frames: Iterable[np.ndarray | Tensor],
+    *,
+    fps: float,
+    crf: int = 14,
+    preset: str = "medium",
 ) -> None:
-    """Write uint8 [H, W, 3] RGB frames as they arrive, atomically. `crf=0` is lossless."""
+    """Write uint8 [H, W, 3] RGB frames as they arrive, atomically.
+
+    `crf` and `preset` are x264's: `crf=0` is lossless, and `veryfast` trades size for speed.
+    """
     import av
 
     arrays = (np.ascontiguousarray(frame) for frame in frames)
@@ -27,7 +35,7 @@ def write_video(
     with atomic(Path(path)) as partial, av.open(str(partial.absolute()), "w") as container:
         rate = Fraction(fps).limit_denominator(1001)
         # Otherwise x264's output can depend on stale memory, and a rebuild gives other pixels.
-        options = {"crf": str(crf), "x264-params": "cpu-independent=1"}
+        options = {"crf": str(crf), "preset": preset, "x264-params": "cpu-independent=1"}
         stream = container.add_stream("libx264" if crf else "libx264rgb", rate, options)
         assert isinstance(stream, av.VideoStream)
         stream.width, stream.height, stream.codec_context.thread_count = width, height, 1
