@@ -19,7 +19,7 @@ VISOR_VIDEOS = """
 """
 
 
-def write_testbed(folder, labels, keys, videos):
+def write_testbed(folder, labels, keys, videos, groups=()):
     """Clip n of each variant is second n of its video."""
     for variant, video in videos.items():
         clips = [
@@ -28,6 +28,7 @@ def write_testbed(folder, labels, keys, videos):
                 video=video,
                 start=n,
                 end=n + 1,
+                group=groups[n] if groups else f"g{n}",
                 verbs=(verb,),
                 nouns=(noun,),
                 verb_class=verb_class,

@@ -46,7 +46,7 @@ def test_each_distinct_clip_and_text_is_embedded_once(world, tmp_path):
 def test_a_warm_cache_gives_the_same_result_without_the_model(world):
     cold, warm = Arbitrary(), Arbitrary()
     assert evaluate(cold, "dehoi", world) == evaluate(warm, "dehoi", world)
-    assert (cold.clips, warm.clips, warm.texts) == (48, 0, 0)
+    assert (cold.clips, warm.clips, warm.texts) == (64, 0, 0)
 
 
 def test_other_weights_or_frames_miss_the_cache(world):

@@ -86,7 +86,7 @@ def test_predictions_give_the_scores_and_stay_text(hoi, world):
     run = hoi("eval", *MODEL, "--data", world, "--texts", "texts.txt", "--out", "out", "--json")
     suites = json.loads(run.stdout)["suites"]
     rows = list(csv.DictReader(Path("out/predictions.csv").read_text().splitlines()))
-    assert (suites["clips"]["count"], len(rows)) == (2, 2 + 3 * 16)
+    assert (suites["clips"]["count"], len(rows)) == (2, 2 + 4 * 16)
     right = [float(row["correct"]) for row in rows if row["task"] == "hand_centric"]
     assert 100 * sum(right) / 16 == suites["dehoi"]["metrics"]["hand_centric_top1"]
     Path("m.csv").write_text(f"id,video,text\n=1+1,{world}/original/test_000000.mp4,=cmd()\n")

@@ -81,7 +81,7 @@ def test_own_metrics_skip_bad_clips(world, tmp_path, model):
     (copy / "original/test_000003.mp4").write_bytes(b"broken")
     result = evaluate(model(), FirstText, copy, frames=2)
     assert (result.count, [each["id"] for each in result.skipped]) == (15, ["test_000003"])
-    assert result.protocol == {"frames": 2, "synthetic": True}
+    assert result.protocol == {"frames": 2, "precision": "fp32", "synthetic": True}
     low, high = result.intervals["first"]
     assert low < result.metrics["first"] < high
 

@@ -9,7 +9,7 @@ import typer
 
 from hoi_cli import workspace
 from hoi_cli.models import Model, source_or_newest_run
-from hoi_cli.options import Decoder, Device, HdaDecoder, Json, Texts
+from hoi_cli.options import Decoder, Device, HdaDecoder, Json, Precision, Texts
 from hoi_cli.output import print_json, print_table
 
 log = logging.getLogger(__name__)
@@ -51,11 +51,27 @@ def evaluate(
     unseen_ids: Annotated[
         Path | None, typer.Option(help="ek-mir-unseen: your own list of narration ids.")
     ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="NAME=VALUE",
+            help="A suite's own setting. Repeatable. A wrong name lists the right ones.",
+        ),
+    ] = None,
+    resize: Annotated[
+        str | None,
+        typer.Option(
+            help="How frames become square: crop, squash, bilinear or bicubic.",
+            show_default="the model's",
+        ),
+    ] = None,
     hda_decoder: HdaDecoder = None,
     batch_size: Annotated[int, typer.Option(min=1, help="Clips in one call to the model.")] = 8,
     cache: Annotated[bool, typer.Option(help="Keep embeddings, so that a rerun resumes.")] = True,
     video_decoder: Decoder = "pyav",
     device: Device = "auto",
+    precision: Precision = "auto",
     json: Json = False,
 ) -> None:
     """Score a model, with intervals and baselines. Under torchrun, the ranks share the work."""
@@ -66,7 +82,7 @@ def evaluate(
     source = source_or_newest_run(model)
     paths = _parse_data(data) if data else newest_testbed()
     results = evaluate_suites(
-        lambda: hoi_model.load(source, hda_decoder, device=device),
+        lambda: hoi_model.load(source, hda_decoder, device=device, resize=resize),
         suite or "all",
         paths,
         out=out,
@@ -76,8 +92,10 @@ def evaluate(
         verb_labels=verb_labels,
         template=template,
         unseen_ids=unseen_ids,
+        settings=_parse_settings(settings or []),
         batch_size=batch_size,
         decoder=video_decoder,
+        precision=precision,
         cache=cache,
     )
     if results.rank > 0:
@@ -102,6 +120,12 @@ def _parse_data(values: list[str]) -> dict[str, str]:
             )
         paths[name] = path
     return paths
+
+
+def _parse_settings(values: list[str]) -> dict[str, str]:
+    if bare := [value for value in values if "=" not in value]:
+        raise typer.BadParameter(f"{bare[0]!r} has no value. Write NAME=VALUE.", param_hint="--set")
+    return dict(value.split("=", 1) for value in values)
 
 
 def _print_results(record: dict[str, Any]) -> None:

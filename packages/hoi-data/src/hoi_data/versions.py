@@ -3,6 +3,7 @@
 import hashlib
 import os
 import time
+import uuid
 from pathlib import Path
 
 CLOCK_TICK_SECONDS = 2
@@ -46,3 +47,15 @@ def media_stamp(path: Path) -> str:
         return ""
     listing = sorted((name, stat.st_size, stat.st_mtime_ns) for name, stat in stats.items())
     return hashlib.sha1(repr(listing).encode() + sample).hexdigest()
+
+
+def source_stamp(source: Path) -> str:
+    """For the key of a cache: it changes when a file does, or any file in a folder of frames."""
+    try:
+        files = sorted(source.iterdir()) if source.is_dir() else [source]
+        states = [(file.name, file.stat()) for file in files]
+    except OSError:
+        return uuid.uuid4().hex  # Matches nothing. Reading the source will say what is wrong.
+    # The change time catches a copy that kept the size and the modification time.
+    facts = [(name, state.st_size, state.st_mtime_ns, state.st_ctime_ns) for name, state in states]
+    return hashlib.sha256(ascii((str(source.resolve()), facts)).encode()).hexdigest()[:32]

@@ -11,6 +11,7 @@ from hoi_eval.scores import Score, SuiteResult, summarise
 from hoi_eval.shots import Span
 from hoi_eval.suites import SUITES
 from hoi_eval.suites.base import Suite
+from hoi_eval.suites.settings import Setting
 
 __all__ = [
     "SUITES",
@@ -20,6 +21,7 @@ __all__ = [
     "Score",
     "Scorer",
     "ScoringModel",
+    "Setting",
     "Span",
     "Suite",
     "SuiteResult",

@@ -28,8 +28,9 @@ class EmbeddingCache:
     network file systems lack.
     """
 
-    def __init__(self, fingerprint: str, decoder: str) -> None:
-        model = _digest(fingerprint, READING_VERSION, version("hoi-data"), version("hoi-eval"))
+    def __init__(self, identity: object, decoder: str) -> None:
+        """`identity` holds all that makes this model's embeddings differ from another's."""
+        model = _digest(identity, READING_VERSION, version("hoi-data"), version("hoi-eval"))
         self.folder = cache_folder() / "embeddings" / model
         self._decoder = decoder
         self._stamps: dict[Path, str] = {}

@@ -3,7 +3,7 @@
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from statistics import fmean
 from typing import Any
@@ -119,15 +119,9 @@ def accuracy(outcomes: Sequence[Outcome], k: int = 1) -> Score:
 
 
 def mean_class_accuracy(outcomes: Sequence[Outcome], classes: Sequence[str]) -> Score:
-    """Top-1 with every class weighing the same, so its samples are the `classes` that occur."""
-    by_class = defaultdict(list)
-    for outcome in outcomes:
-        by_class[classes[outcome.question.answer]].append(100 * outcome.top(1))
-    return Score.of(
-        {name: fmean(values) for name, values in by_class.items()},
-        chance=100 / len(classes),
-        best_constant=100 / len(by_class),
-    )
+    """Top-1 with every class that occurs weighing the same. `classes` names the options."""
+    truth = {outcome.question.id: classes[outcome.question.answer] for outcome in outcomes}
+    return replace(accuracy(outcomes), classes=truth, best_constant=100 / len({*truth.values()}))
 
 
 def top1_and_top5(outcomes: Outcomes) -> dict[str, Score]:

@@ -8,10 +8,11 @@ import numpy as np
 from hoi_data import InputError
 from hoi_data.devices import inference
 from hoi_data.progress import track
+from hoi_data.resize import resize_mode
 from hoi_eval.cache import EmbeddingCache
 from hoi_eval.model import VideoTextModel, unit_vectors
 from hoi_eval.ranks import map_across_ranks
-from hoi_eval.scorer import TEXTS_PER_CLIP, TIE, Block, Scorer, batches, in_file_order
+from hoi_eval.scorer import TEXTS_PER_CLIP, TIE, Block, Running, Scorer, batches, in_file_order
 from hoi_eval.shots import Input, Shot
 
 Embedded = np.ndarray | str
@@ -21,12 +22,12 @@ Embedded = np.ndarray | str
 class Embedder(Scorer):
     """Scores a pair by the cosine of its embeddings."""
 
-    def __init__(
-        self, model: VideoTextModel, *, batch_size: int, decoder: str, cache: bool, shard: bool
-    ) -> None:
-        super().__init__(model, batch_size=batch_size, decoder=decoder, shard=shard)
-        fingerprint = getattr(model, "fingerprint", None) if cache else None
-        self._cache = EmbeddingCache(fingerprint, decoder) if fingerprint else None
+    def __init__(self, model: VideoTextModel, running: Running) -> None:
+        super().__init__(model, running)
+        self._cache = None
+        if running.cache and (fingerprint := getattr(model, "fingerprint", None)):
+            identity = fingerprint, self.precision, resize_mode(model)
+            self._cache = EmbeddingCache(identity, running.decoder)
         self._vectors: dict[Input, np.ndarray] = {}
 
     def similarity(self, rows: Sequence[Input], columns: Sequence[Input]) -> np.ndarray:
@@ -57,7 +58,7 @@ class Embedder(Scorer):
         results = self._cached(items)
         missing = [item for item in items if item not in results]
         try:
-            with inference(self.model):
+            with inference(self.model, self.precision):
                 for item, result in self._run_model(missing):
                     results[item] = result
                     if self._cache and not isinstance(result, str):

@@ -13,22 +13,23 @@ from typing import Any
 
 from hoi_data import InputError, World, write_world
 from hoi_data.files import StrPath
+from hoi_data.resize import resize_mode
 from hoi_data.testbeds import finished_record
 from hoi_data.texts import Candidate, distinct, read_texts
 from hoi_data.training.seen import Seen
-from hoi_data.video import check_decoder
 from hoi_eval.embedding import Embedder
 from hoi_eval.fairness import compared_with, origin_of, training_of
 from hoi_eval.layout import Layout
 from hoi_eval.model import Model, can_score, check_model
 from hoi_eval.pairing import PairScorer
-from hoi_eval.planning import ALL, Plan, check_texts_are_used
+from hoi_eval.planning import ALL, Plan, check_options_are_used
 from hoi_eval.ranks import join_launch
 from hoi_eval.results import Results, check_free, held
-from hoi_eval.scorer import BATCH_SIZE, Scorer
-from hoi_eval.scores import SuiteResult
+from hoi_eval.scorer import BATCH_SIZE, Running, Scorer
+from hoi_eval.scores import SuiteResult, grouped
 from hoi_eval.suites import SuiteSource, find_suite
 from hoi_eval.suites.base import TEMPLATE, Options, Suite
+from hoi_eval.suites.settings import recorded
 
 log = logging.getLogger(__name__)
 
@@ -47,8 +48,10 @@ def evaluate(
     verb_labels: str = "spoken",
     template: str = TEMPLATE,
     unseen_ids: StrPath | None = None,
+    settings: Mapping[str, Any] | None = None,
     batch_size: int = BATCH_SIZE,
     decoder: str = "pyav",
+    precision: str = "auto",
     cache: bool = True,
     shard: bool = True,
 ) -> SuiteResult:
@@ -65,8 +68,10 @@ def evaluate(
         verb_labels: For `dehoi`, whether the right answer is the `spoken` verb or its `class` key.
         template: For `dehoi` and `droid`, the sentence that a verb and a noun go into.
         unseen_ids: For `ek-mir-unseen`, a list of narration ids to use as the split.
+        settings: Values for a suite's own settings, by `NAME` or `SUITE.NAME`.
         batch_size: Clips in one call to the model.
         decoder: What reads video: pyav or decord.
+        precision: bf16, tf32, fp32, or auto for bf16 on a GPU that has it and fp32 elsewhere.
         cache: Keep embeddings on disk, if the model has a `fingerprint`.
         shard: If `torch.distributed` is initialised, share the work; every rank must then make the
             same call, and gets the same result. With False, this rank works alone.
@@ -74,11 +79,13 @@ def evaluate(
     Raises:
         hoi_data.InputError: If the data is missing or faulty, or none of its clips can be read.
     """
-    options = _options(texts, frames, verb_labels, template, unseen_ids)
+    options = _options(texts, frames, verb_labels, template, unseen_ids, settings)
     kind = find_suite(suite)
-    check_texts_are_used([kind], options)
-    _check_reading(batch_size, decoder)
-    scorer = _scorer(model, batch_size=batch_size, decoder=decoder, cache=cache, shard=shard)
+    check_options_are_used([kind], options)
+    running = Running(
+        batch_size=batch_size, decoder=decoder, precision=precision, cache=cache, shard=shard
+    )
+    scorer = _scorer(model, running)
     result = _score(kind(Path(data), options), scorer, training_of(run, model))
     for warning in result.warnings:
         log.warning(warning)
@@ -98,8 +105,10 @@ def evaluate_suites(
     verb_labels: str = "spoken",
     template: str = TEMPLATE,
     unseen_ids: StrPath | None = None,
+    settings: Mapping[str, Any] | None = None,
     batch_size: int = BATCH_SIZE,
     decoder: str = "pyav",
+    precision: str = "auto",
     cache: bool = True,
     shard: bool = True,
 ) -> Results:
@@ -114,8 +123,10 @@ def evaluate_suites(
         name: What the results call the model. By default its `origin`, or else its class.
         shard: Under torchrun, join the other ranks and share the work. Only the first saves.
     """
-    options = _options(texts, frames, verb_labels, template, unseen_ids)
-    _check_reading(batch_size, decoder)
+    options = _options(texts, frames, verb_labels, template, unseen_ids, settings)
+    running = Running(
+        batch_size=batch_size, decoder=decoder, precision=precision, cache=cache, shard=shard
+    )
     if out:
         check_free(Path(out))
     sources = [suites] if isinstance(suites, str | type) else list(suites) or [ALL]
@@ -131,12 +142,13 @@ def evaluate_suites(
         if not paths:
             folder = Path(stack.enter_context(TemporaryDirectory()))
             write_world(World(count=WORLD_CLIPS, split="test"), folder)
-            plan, cache = replace(plan, shared=folder), False  # Nothing would ask for it again.
+            plan = replace(plan, shared=folder)
+            running = replace(running, cache=False)  # Nothing would ask for it again.
         opened, not_run = plan.open(options)
         if out and rank == 0:
             stack.enter_context(held(Path(out)))
         loaded = _loaded(model)
-        scorer = _scorer(loaded, batch_size=batch_size, decoder=decoder, cache=cache, shard=shard)
+        scorer = _scorer(loaded, running)
         seen = training_of(run, loaded)
         results = Results.of(
             {suite.name: _score(suite, scorer, seen) for suite in opened},
@@ -156,17 +168,32 @@ def evaluate_suites(
 
 
 def validator(
-    data: StrPath, suite: SuiteSource = "clips", *, decoder: str = "pyav"
+    data: StrPath,
+    suite: SuiteSource = "clips",
+    *,
+    decoder: str = "pyav",
+    precision: str = "auto",
+    shard: bool = False,
 ) -> Callable[[Model], dict[str, float]]:
     """A function from a model to its metrics, for `hoi_train.train(validate=...)`.
 
     The data is opened now, so that a fault in it shows before training starts. Weights change
-    between calls and one rank may call alone, so nothing is cached or shared among ranks.
+    between calls, so nothing is cached.
+
+    Args:
+        shard: Share the clips among the ranks, all of which must then call the function. Its
+            attribute `every_rank` tells the trainer so.
     """
-    check_decoder(decoder)
-    opened = find_suite(suite)(Path(data), Options())
-    scorer = partial(_scorer, batch_size=BATCH_SIZE, decoder=decoder, cache=False, shard=False)
-    return lambda model: _score(opened, scorer(model), None).metrics
+    running = Running(decoder=decoder, precision=precision, shard=shard)
+    return _Validator(find_suite(suite)(Path(data), Options()), running)
+
+
+class _Validator:
+    def __init__(self, suite: Suite, running: Running) -> None:
+        self._suite, self._running, self.every_rank = suite, running, running.shard
+
+    def __call__(self, model: Model) -> dict[str, float]:
+        return _score(self._suite, _scorer(model, self._running), None).metrics
 
 
 def _score(suite: Suite, scorer: Scorer, seen: Seen | None) -> SuiteResult:
@@ -178,29 +205,28 @@ def _score(suite: Suite, scorer: Scorer, seen: Seen | None) -> SuiteResult:
             f"The suite {suite.name}'s score returned a {type(result).__name__}. "
             "Return what multiple_choice or summarise gives."
         )
-    protocol = {"frames": frames, **result.protocol}
+    protocol = {
+        "frames": frames,
+        "precision": scorer.precision,
+        **recorded(suite),
+        **result.protocol,
+    }
+    if mode := resize_mode(scorer.model):
+        protocol["resize"] = mode
     if any(clip.synthetic for clip in suite.clips):
         protocol["synthetic"] = True
-    result = replace(result, protocol=protocol, _layout=Layout.of(suite))
+    result = replace(grouped(result, suite.groups), protocol=protocol, _layout=Layout.of(suite))
     return compared_with(seen, result, suite.clips) if seen else result
 
 
-def _scorer(model: Any, *, batch_size: int, decoder: str, cache: bool, shard: bool) -> Scorer:
+def _scorer(model: Any, running: Running) -> Scorer:
     check_model(model)
-    if can_score(model):
-        return PairScorer(model, batch_size=batch_size, decoder=decoder, shard=shard)
-    return Embedder(model, batch_size=batch_size, decoder=decoder, cache=cache, shard=shard)
+    return (PairScorer if can_score(model) else Embedder)(model, running)
 
 
 def _loaded(model: Any) -> Any:
     # Not `callable`, since every torch module is.
     return model() if inspect.isroutine(model) or isinstance(model, partial | type) else model
-
-
-def _check_reading(batch_size: int, decoder: str) -> None:
-    check_decoder(decoder)
-    if batch_size < 1:
-        raise InputError(f"The batch size is {batch_size}. Give 1 or more.")
 
 
 def _options(
@@ -209,6 +235,7 @@ def _options(
     verb_labels: str,
     template: str,
     unseen_ids: StrPath | None,
+    settings: Mapping[str, Any] | None,
 ) -> Options:
     return Options(
         frames=frames,
@@ -216,6 +243,7 @@ def _options(
         template=template,
         unseen_ids=None if unseen_ids is None else Path(unseen_ids),
         texts=() if texts is None else _candidates(texts),
+        settings=settings or {},
     )
 
 

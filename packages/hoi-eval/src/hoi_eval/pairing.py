@@ -12,7 +12,7 @@ from hoi_data import InputError
 from hoi_data.devices import inference
 from hoi_eval.model import ScoringModel, pair_scores
 from hoi_eval.ranks import map_across_ranks
-from hoi_eval.scorer import TEXTS_PER_CLIP, TIE, Block, Scorer, batches, in_file_order
+from hoi_eval.scorer import TEXTS_PER_CLIP, TIE, Block, Running, Scorer, batches, in_file_order
 from hoi_eval.shots import Input, Shot
 
 Texts = tuple[str, ...]
@@ -24,8 +24,8 @@ Scored = np.ndarray | str
 class PairScorer(Scorer):
     """Calls a model's `score`. Clips share a call only if they need the same texts."""
 
-    def __init__(self, model: ScoringModel, *, batch_size: int, decoder: str, shard: bool) -> None:
-        super().__init__(model, batch_size=batch_size, decoder=decoder, shard=shard)
+    def __init__(self, model: ScoringModel, running: Running) -> None:
+        super().__init__(model, running)
         # Arrays, and not a number for each pair: retrieval has tens of millions.
         self._rows: dict[Shot, list[tuple[Texts, np.ndarray]]] = defaultdict(list)
 
@@ -70,7 +70,7 @@ class PairScorer(Scorer):
         return groups
 
     def _score(self, jobs: Sequence[Job]) -> list[Scored]:
-        with inference(self.model):
+        with inference(self.model, self.precision):
             results = dict(self._run_model(dict(jobs)))
         return [results[shot] for shot, _ in jobs]
 

@@ -1,6 +1,6 @@
 """Which suites to run on which data."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +8,7 @@ from hoi_data import InputError
 from hoi_data.files import StrPath
 from hoi_eval.suites import SUITES, SuiteSource, find_suite
 from hoi_eval.suites.base import MissingData, Options, Suite
+from hoi_eval.suites.settings import declared
 
 ALL = "all"
 
@@ -67,13 +68,19 @@ class Plan:
                 f"{self.shared}: holds no suite's data. "
                 "Name a suite with --suite to see what it needs."
             )
-        check_texts_are_used(opened, options)
+        check_options_are_used([type(suite) for suite in opened], options)
         return opened, not_run
 
     def _data(self, suite: type[Suite]) -> Path | None:
         return self.own.get(suite.name) or self.own.get(suite.data_from) or self.shared
 
 
-def check_texts_are_used(suites: Iterable[Suite | type[Suite]], options: Options) -> None:
+def check_options_are_used(suites: Sequence[type[Suite]], options: Options) -> None:
     if options.texts and not any(suite.takes_texts for suite in suites):
         raise InputError("Only the suite clips ranks given texts. Run it, or leave them out.")
+    known = [(suite.name, name) for suite in suites for name in declared(suite)]
+    for key in options.settings:
+        if not any(key in (name, f"{suite}.{name}") for suite, name in known):
+            names = ", ".join(f"{suite}.{name}" for suite, name in known)
+            remedy = f"Choose from {names}." if known else "These suites have none."
+            raise InputError(f"Unknown setting {key!r}. {remedy}")

@@ -18,8 +18,9 @@ from hoi_data import InputError
 from hoi_data.files import StrPath, locked, write_json
 from hoi_data.tables import write_table
 from hoi_data.video import segment_middles
+from hoi_eval.intervals import CONFIDENCE, METHOD
 from hoi_eval.predictions import COLUMNS, Prediction, commonest_mistakes, confusions
-from hoi_eval.scores import CONFIDENCE, RESAMPLES, Example, SuiteResult
+from hoi_eval.scores import Example, SuiteResult
 from hoi_eval.shots import Input
 
 FORMAT_VERSION = 1
@@ -91,7 +92,7 @@ class Results:
                 "data": dict(data),
                 "decoder": decoder,
                 "confidence": CONFIDENCE,
-                "resamples": RESAMPLES,
+                "intervals": METHOD,
             },
             "versions": {
                 "python": platform.python_version(),
@@ -129,6 +130,10 @@ def _details(result: SuiteResult, decoder: str) -> dict[str, Any]:
         "layout": result._layout and asdict(result._layout),
         "samples": {name: score.samples for name, score in result._scores.items()},
         "limits": {name: score.limits for name, score in result._scores.items()},
+        "weights": {name: s.weights for name, s in result._scores.items() if s.weights},
+        "classes": {name: s.classes for name, s in result._scores.items() if s.classes},
+        "groups": result._groups,
+        "charts": list(result._charts.items()),
         "verbs": result._verbs,
         "examples": [_example(example, decoder) for example in result._examples],
         "confusions": confusions(result._predictions),

@@ -4,15 +4,19 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any, TypeVar
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from hoi_data import InputError
-from hoi_data.devices import available_cores
+from hoi_data.devices import available_cores, device_of
+from hoi_data.precision import choose_precision
 from hoi_data.progress import track
+from hoi_data.video import check_decoder
 from hoi_eval.scores import require_some
 from hoi_eval.shots import Input, Shot
 
@@ -29,15 +33,34 @@ TIE = 1e-6
 """How far float32 results of about 1 differ between batch sizes."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Running:
+    """How a model is run. `evaluate` describes each choice."""
+
+    batch_size: int = BATCH_SIZE
+    decoder: str = "pyav"
+    precision: str = "auto"
+    cache: bool = False
+    shard: bool = False
+
+    def __post_init__(self) -> None:
+        check_decoder(self.decoder)
+        choose_precision(self.precision, torch.device("cpu"))
+        if self.batch_size < 1:
+            raise InputError(f"The batch size is {self.batch_size}. Give 1 or more.")
+
+
 class Scorer(ABC):
     """Runs a model in batches and over ranks, and sets unreadable clips aside.
 
     It remembers its work, so suites that share clips share that too.
     """
 
-    def __init__(self, model: Any, *, batch_size: int, decoder: str, shard: bool) -> None:
+    def __init__(self, model: Any, running: Running) -> None:
         self.model = model
-        self._batch_size, self._decoder, self._shard = batch_size, decoder, shard
+        self.precision = choose_precision(running.precision, device_of(model))
+        self._batch_size, self._decoder = running.batch_size, running.decoder
+        self._shard = running.shard
         self._faults: dict[Input, str] = {}
 
     def compare(

@@ -1,22 +1,28 @@
 """Scores with their intervals and baselines, and the result of a suite."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from hoi_data import InputError
+from hoi_eval.groups import group_notes
+from hoi_eval.intervals import Samples
 from hoi_eval.layout import Layout
 from hoi_eval.predictions import Prediction
 from hoi_eval.shots import Input
 
-RESAMPLES = 2000
-CONFIDENCE = 0.95
-ROUNDING = 1e-6
 MEAN_CLASS = "mean_class"
-"""In the name of each metric whose samples are classes, and not clips."""
+"""In the name of each metric under which every class weighs the same."""
+BASELINES = {
+    "chance": "Chance",
+    "best_constant": "Best constant answer",
+    "noun_prior": "Noun prior, without video",
+}
+"""The scores that need no model, by their name in `Score` and in `SuiteResult`."""
 
 
 @dataclass(frozen=True)
@@ -24,11 +30,18 @@ class Score:
     """One figure, in percent, and the samples that it is the mean of."""
 
     samples: tuple[Mapping[str, float], ...]
-    """Each sample's score by its id. There is one group, or for retrieval one a direction."""
+    """Each sample's score by its id. There is one part, or for retrieval one a direction."""
     chance: float | None = None
     best_constant: float | None = None
     limits: tuple[float, float] = (0, 100)
     """The least and the most that a sample can score."""
+    noun_prior: float | None = None
+    weights: Mapping[str, float] = field(default_factory=dict)
+    """By id, if the samples do not weigh the same."""
+    classes: Mapping[str, str] = field(default_factory=dict)
+    """By id, if the figure is the mean of the classes' means."""
+    groups: Mapping[str, str] = field(default_factory=dict)
+    """By id, what the interval resamples. A sample without a group is one of its own."""
 
     @classmethod
     def of(
@@ -38,53 +51,44 @@ class Score:
         chance: float | None = None,
         best_constant: float | None = None,
         limits: tuple[float, float] = (0, 100),
+        weights: Mapping[str, float] | None = None,
     ) -> "Score":
-        """The mean of `samples`, which gives each one's score by its id."""
+        """The mean of `samples`, which gives each one's score by its id, as do any `weights`."""
         values = {str(name): float(value) for name, value in samples.items()}
         if not (values and np.isfinite(list(values.values())).all()):
             raise InputError("A score has no samples, or one is NaN or infinite. Skip such clips.")
-        return cls((values,), chance, best_constant, limits)
+        sizes = {str(name): float(weights.get(name, 0)) for name in samples} if weights else {}
+        if not all(0 < size < np.inf for size in sizes.values()):
+            raise InputError("A sample has no weight above 0. Give it one, or leave it out.")
+        return cls((values,), chance, best_constant, limits, weights=sizes)
 
-    @property
+    @cached_property
     def value(self) -> float:
-        return float(np.mean([np.mean(group) for group in self._groups()]))
+        return self._arrays().mean()
 
     @property
     def count(self) -> int:
         return sum(map(len, self.samples))
 
     def interval(self) -> tuple[float, float] | None:
-        """The percentile bootstrap interval. None if there are too few samples for one."""
-        from scipy.stats import bootstrap  # Slow to import, and `retrieval_metrics` needs none.
-
-        groups = self._groups()
-        if min(map(len, groups)) < 2:
+        """The 95% interval, over groups. None if there are too few samples for one."""
+        if min(map(len, self.samples)) < 2:
             return None
-        if max(map(np.ptp, groups)) < ROUNDING:
-            # Every resample would be the same. Instead, let the share of other samples that could
-            # have gone unseen (the exact binomial bound) lie at either limit.
-            unseen = 1 - ((1 - CONFIDENCE) / 2) ** (1 / min(map(len, groups)))
-            low, high = (self.value + unseen * (limit - self.value) for limit in self.limits)
-            return low, high
-        low, high = bootstrap(
-            groups,
-            lambda *drawn, axis: sum(group.mean(axis) for group in drawn) / len(drawn),
-            n_resamples=RESAMPLES,
-            batch=100,
-            confidence_level=CONFIDENCE,
-            method="percentile",
-            rng=np.random.default_rng(0),
-        ).confidence_interval
-        return float(low), float(high)
+        return self._arrays().interval(self.limits)
 
     def minus(self, other: "Score") -> "Score | None":
         """The paired difference, on the samples that both have. None if they share none."""
+        pairs = zip(self.samples, other.samples, strict=True)
+        shared = [[name for name in ours if name in theirs] for ours, theirs in pairs]
+        if not all(shared):
+            return None
         differences = tuple(
-            {name: ours[name] - theirs[name] for name in ours if name in theirs}
-            for ours, theirs in zip(self.samples, other.samples, strict=True)
+            dict(zip(names, (self._terms(n, names) - other._terms(n, names)).tolist(), strict=True))
+            for n, names in enumerate(shared)
         )
         limits = self.limits[0] - other.limits[1], self.limits[1] - other.limits[0]
-        return Score(differences, limits=limits) if all(differences) else None
+        groups = self.groups or other.groups
+        return Score(differences, limits=limits, classes=self.classes, groups=groups)
 
     def by_verb(self, verbs: Mapping[str, str]) -> dict[str, "Score"]:
         """The score on each verb's samples. `verbs` gives the verb of each id."""
@@ -92,12 +96,29 @@ class Score:
         for name, value in self.samples[0].items():
             split[verbs[name]][name] = value
         return {
-            verb: replace(self, samples=(part,), best_constant=None) for verb, part in split.items()
+            verb: replace(self, samples=(part,), best_constant=None, noun_prior=None)
+            for verb, part in split.items()
         }
 
-    def _groups(self) -> list[np.ndarray]:
-        # Sorted, so that the order of the samples changes neither a sum nor a resample.
-        return [np.sort(np.fromiter(group.values(), float)) for group in self.samples]
+    def _terms(self, part: int, names: Sequence[str]) -> np.ndarray:
+        """Values [names] whose plain mean is the weighted one, and varies as that does."""
+        values = np.array([self.samples[part][name] for name in names], float)
+        if not self.weights:
+            return values
+        weights = np.array([self.weights[name] for name in names])
+        mean = np.average(values, weights=weights)
+        return np.asarray(mean + (values - mean) * weights / weights.mean())
+
+    def _arrays(self) -> Samples:
+        # Sorted, so that the order of the samples changes no sum.
+        rows = [(n, *row) for n, part in enumerate(self.samples) for row in sorted(part.items())]
+        groups = _numbered(self.groups.get(name) or (name,) for _, name, _ in rows)
+        return Samples(
+            values=np.array([value for _, _, value in rows], float),
+            weights=np.array([self.weights.get(name, 1) for _, name, _ in rows], float),
+            strata=_numbered((part, self.classes.get(name)) for part, name, _ in rows),
+            groups=groups if groups.any() else _numbered(name for _, name, _ in rows),
+        )
 
 
 @dataclass(frozen=True)
@@ -121,10 +142,14 @@ class SuiteResult:
     skipped: list[dict[str, str]]
     """The `id` of each one that could not be scored, and the `reason`."""
     intervals: dict[str, tuple[float, float] | None]
-    """95% bootstrap intervals."""
+    """95% intervals, over groups."""
     chance: dict[str, float]
     best_constant: dict[str, float]
     """The score of giving every question the same, best answer."""
+    noun_prior: dict[str, float] = field(default_factory=dict)
+    """Where the noun is given: the score of guessing the verb from it, by other groups' labels."""
+    groups: int | None = None
+    """How many groups the intervals resample."""
     per_verb: dict[str, dict[str, float]]
     """For the suites that classify verbs, each verb's `count` and metrics."""
     protocol: dict[str, Any]
@@ -143,11 +168,29 @@ class SuiteResult:
     _facts: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
     """More columns of `predictions`, by id."""
     _layout: Layout | None = field(default=None, repr=False)
+    _groups: Mapping[str, str] = field(default_factory=dict, repr=False)
+    _charts: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     @property
     def predictions(self) -> list[dict[str, Any]]:
         """The rows of `predictions.csv`: one for each question. Retrieval has none."""
         return [{**each.row(), **self._facts.get(each.id, {})} for each in self._predictions]
+
+
+def grouped(result: SuiteResult, groups: Mapping[str, str]) -> SuiteResult:
+    """`result`, with intervals that resample the `groups` of its samples' ids."""
+    names = {name for score in result._scores.values() for name in score.samples[0]}
+    known = {name: str(group) for name, group in groups.items()}
+    found = {known.get(name) or name for name in names}
+    scores = {metric: replace(score, groups=known) for metric, score in result._scores.items()}
+    return replace(
+        result,
+        intervals={metric: score.interval() for metric, score in scores.items()},
+        groups=len(found),
+        notes=result.notes + group_notes(found, len(names)),
+        _scores=scores,
+        _groups=known,
+    )
 
 
 def require_some(scored: object, skipped: Mapping[str, str]) -> None:
@@ -172,6 +215,7 @@ def summarise(
     predictions: Sequence[Prediction] = (),
     verbs: dict[str, str] | None = None,
     notes: Sequence[str] = (),
+    charts: Mapping[str, str] | None = None,
 ) -> SuiteResult:
     """A suite's result, with intervals, from its scores by the name of the metric.
 
@@ -181,6 +225,7 @@ def summarise(
         protocol: The choices behind the figures, as values that JSON can hold.
         verbs: The verb of each sample's id, in a suite that classifies verbs.
         notes: What a reader of the figures should know.
+        charts: SVG documents for the report, by their captions.
     """
     skipped = skipped or {}
     require_some(scores, skipped)
@@ -192,6 +237,7 @@ def summarise(
         intervals={name: score.interval() for name, score in named},
         chance={name: score.chance for name, score in named if score.chance is not None},
         best_constant={name: s.best_constant for name, s in named if s.best_constant is not None},
+        noun_prior={name: s.noun_prior for name, s in named if s.noun_prior is not None},
         per_verb=_per_verb(scores, verbs) if verbs else {},
         protocol=protocol or {},
         notes=list(notes),
@@ -199,6 +245,7 @@ def summarise(
         _examples=list(examples),
         _verbs=verbs or {},
         _predictions=predictions,
+        _charts=charts or {},
     )
 
 
@@ -206,6 +253,11 @@ def _per_verb(scores: dict[str, Score], verbs: dict[str, str]) -> dict[str, dict
     """Each verb's count and figures, commonest first."""
     table: dict[str, dict[str, float]] = defaultdict(lambda: {"count": 0})
     for name, score in scores.items():
-        for verb, part in score.by_verb(verbs).items():
+        for verb, part in () if score.classes else score.by_verb(verbs).items():
             table[verb] |= {"count": max(table[verb]["count"], part.count), name: part.value}
     return dict(sorted(table.items(), key=lambda row: (-row[1]["count"], row[0])))
+
+
+def _numbered(keys: Iterable[Hashable]) -> np.ndarray:
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])

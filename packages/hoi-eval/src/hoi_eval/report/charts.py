@@ -38,6 +38,11 @@ class Chart:
 
 
 def suite_charts(entries: Sequence[Entry]) -> list[Chart]:
+    own = [Chart(f"{e.label}: {text}", svg) for e in entries for text, svg in e.charts.items()]
+    return _verb_charts(entries) + own
+
+
+def _verb_charts(entries: Sequence[Entry]) -> list[Chart]:
     layout = entries[0].layout
     if not (layout.charted and all(entry.verbs for entry in entries)):
         return []

@@ -9,10 +9,11 @@ from typing import Any
 
 from hoi_data import InputError
 from hoi_data.files import check_format_version, read_json
+from hoi_eval.intervals import ROUNDING
 from hoi_eval.layout import Layout
 from hoi_eval.report.confusion import Confusion
 from hoi_eval.results import DETAILS_FILE, FORMAT_VERSION, RESULTS_FILE
-from hoi_eval.scores import ROUNDING, Score
+from hoi_eval.scores import BASELINES, Score
 from hoi_eval.suites import SUITES
 
 Interval = tuple[float, float]
@@ -40,6 +41,8 @@ class Entry:
     confusions: dict[str, Confusion]
     """By task."""
     mistakes: list[dict[str, Any]]
+    charts: dict[str, str]
+    """The suite's own, as SVG by caption."""
 
     @property
     def label(self) -> str:
@@ -111,17 +114,23 @@ def _entry(
     folder: Path,
     data: str,
 ) -> Entry:
-    scores = {}
+    scores, groups = {}, dict(details.get("groups", {}))
     for metric, value in figures["metrics"].items():
         samples = tuple(
             {key: float(sample) for key, sample in group.items()}
             for group in details["samples"][metric]
         )
-        chance, constant = (
-            float(figures[kind][metric]) if metric in figures[kind] else None
-            for kind in ("chance", "best_constant")
+        baselines = {
+            k: float(figures[k][metric]) for k in BASELINES if metric in figures.get(k, ())
+        }
+        scores[metric] = Score(
+            samples,
+            limits=_ends(details["limits"][metric]),
+            weights=dict(details.get("weights", {}).get(metric, {})),
+            classes=dict(details.get("classes", {}).get(metric, {})),
+            groups=groups,
+            **baselines,
         )
-        scores[metric] = Score(samples, chance, constant, _ends(details["limits"][metric]))
         if not (samples and all(samples) and abs(scores[metric].value - value) < ROUNDING):
             raise ValueError("the samples do not give the figure")
         if details["verbs"] and not samples[0].keys() <= details["verbs"].keys():
@@ -134,7 +143,7 @@ def _entry(
         count=int(figures["count"]),
         scores=scores,
         intervals={metric: _ends(ends) for metric, ends in figures["intervals"].items() if ends},
-        protocol=dict(figures["protocol"]),
+        protocol={"precision": "fp32", **figures["protocol"]},  # There was no other before 0.3.
         notes=[str(note) for note in figures["notes"]],
         skipped=[(item["id"], item["reason"]) for item in figures["skipped"]],
         verbs={key: str(verb) for key, verb in details["verbs"].items()},
@@ -146,6 +155,7 @@ def _entry(
             task: Confusion.of(**stored) for task, stored in details.get("confusions", {}).items()
         },
         mistakes=[dict(mistake) for mistake in details.get("mistakes", ())],
+        charts={str(caption): str(svg) for caption, svg in details.get("charts", ())},
     )
 
 

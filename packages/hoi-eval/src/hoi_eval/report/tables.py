@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+from hoi_eval.intervals import ROUNDING
 from hoi_eval.report.entries import Entry, Interval
-from hoi_eval.scores import MEAN_CLASS, ROUNDING
+from hoi_eval.scores import BASELINES, MEAN_CLASS
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ def _differences(entries: Sequence[Entry]) -> Iterator[Row]:
 
 def _baselines(entries: Sequence[Entry]) -> Iterator[Row]:
     """One row of each kind, or one for each model where their data gives different baselines."""
-    for label, kind in (("Chance", "chance"), ("Best constant answer", "best_constant")):
+    for kind, label in BASELINES.items():
         rows = [
             {m: Cell(v) for m, s in entry.scores.items() if (v := getattr(s, kind)) is not None}
             for entry in entries

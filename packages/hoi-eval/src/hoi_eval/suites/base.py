@@ -3,17 +3,21 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from hoi_data import Clip, InputError
 from hoi_data.finding import find
 from hoi_data.limits import MAX_FRAMES_PER_READ
 from hoi_data.texts import Candidate
+from hoi_eval.groups import group_of
 from hoi_eval.layout import Headings
 from hoi_eval.model import own_frames, required_frames
 from hoi_eval.scorer import Scorer
 from hoi_eval.scores import SuiteResult
+from hoi_eval.suites.settings import declared
 
 PAPER_FRAMES = 16
 VERB_LABELS = ("spoken", "class")
@@ -29,6 +33,8 @@ class Options:
     template: str = TEMPLATE
     unseen_ids: Path | None = None
     texts: Sequence[Candidate] = ()
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Values for the suites' own `Setting`s, by `NAME` or `SUITE.NAME`."""
 
     def __post_init__(self) -> None:
         if self.frames is not None and not 1 <= self.frames <= MAX_FRAMES_PER_READ:
@@ -101,6 +107,10 @@ class Suite(ABC):
             raise InputError(f"{data}: does not exist. Give {self.needs}.")
         self.data, self.options = data, options
         self.folder = data if data.is_dir() else data.parent
+        for name, setting in declared(type(self)).items():
+            for key in (name, f"{self.name}.{name}"):
+                if key in options.settings:
+                    setattr(self, name, setting.read(key, options.settings[key]))
         self.read()
 
     @abstractmethod
@@ -110,6 +120,11 @@ class Suite(ABC):
     @abstractmethod
     def score(self, scorer: Scorer, frames: int) -> SuiteResult:
         """Test the scorer's model on clips of `frames` frames. It may be called more than once."""
+
+    @cached_property
+    def groups(self) -> Mapping[str, str]:
+        """By sample id, what the intervals resample. By default the groups of `clips`."""
+        return {clip.id: group_of(clip) for clip in reversed(self.clips)}
 
     def frame_count(self, model: object) -> int:
         asked = self.options.frames or required_frames(model)

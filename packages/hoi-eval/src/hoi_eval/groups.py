@@ -1,0 +1,30 @@
+"""Which samples belong together, so that they do not count as independent."""
+
+import re
+from collections.abc import Collection
+
+from hoi_data import Clip
+
+EPIC_VIDEO = re.compile(r"(P\d\d)_\d{2,3}")
+FEW_GROUPS = 10
+
+
+def group_of(clip: Clip) -> str:
+    """Its `group`, or else its video. For a video of EPIC-KITCHENS, the participant."""
+    epic = EPIC_VIDEO.fullmatch(clip.group or clip.video.stem)
+    return epic[1] if epic else clip.group or str(clip.video)
+
+
+def group_notes(groups: Collection[str], samples: int) -> list[str]:
+    """What to say of intervals over these distinct `groups`."""
+    if len(groups) >= min(FEW_GROUPS, samples):
+        return []
+    if len(groups) == 1:
+        return [
+            "All samples are of one group, too few to resample. The intervals treat them as "
+            "independent, and say nothing of other recordings or people."
+        ]
+    return [
+        f"The samples come from only {len(groups)} groups, too few for firm intervals. "
+        f"Test on {FEW_GROUPS} or more recordings or people."
+    ]
