@@ -1,6 +1,6 @@
 """LaViLa's block: attention over time, attention over space, then an MLP."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
 import torch.nn.functional as F
@@ -8,7 +8,8 @@ from timm.layers import Mlp
 from timm.layers.activations import QuickGELU
 from torch import Tensor, nn
 
-from hoi_encoder.layers import Attention, attend
+from hoi_encoder.attention import Groups, packed_attention, plain_attention, takes_kernel
+from hoi_encoder.layers import Attention
 from hoi_encoder.lean import is_frozen, lean_linear
 
 QUICK_GELU_GAIN = 1.702
@@ -23,39 +24,13 @@ class DividedAttention(Attention):
 
     def forward(self, x: Tensor, frames: int) -> Tensor:  # type: ignore[override]
         """[B, L, D] tokens: CLS if there is one, then the patches of each frame in turn."""
-        return self.out(self.mix(self.q(x), self.k(x), self.v(x), frames))
+        q, k, v, groups = self.q(x), self.k(x), self.v(x), self.groups(frames)
+        if takes_kernel(q, q.shape[2], groups):
+            return self.out(packed_attention(torch.cat([q, k, v], dim=2), groups))
+        return self.out(plain_attention(q, k, v, groups))
 
-    def mix(self, q: Tensor, k: Tensor, v: Tensor, frames: int) -> Tensor:
-        """The attention itself, between the input and output projections. All are [B, L, D]."""
-
-        def grouped(patches: Tensor, cls: Tensor | None = None) -> Tensor:
-            """[B, T * n, D] to [B * groups, heads, members, D / heads]."""
-            groups = patches.unflatten(2, (self.heads, -1)).unflatten(1, (frames, -1))
-            groups = groups.movedim(1 if self.over_time else 2, 3)
-            if cls is not None:
-                cls = cls.unflatten(2, (self.heads, 1, -1)).expand(-1, groups.shape[1], -1, -1, -1)
-                groups = torch.cat([cls, groups], dim=3)
-            return groups.flatten(0, 1)
-
-        def within_groups(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-            few = self.over_time and not q.is_cuda
-            mixed = (_unfused if few else F.scaled_dot_product_attention)(queries, keys, values)
-            mixed = mixed.unflatten(0, (len(q), -1)).movedim(3, 1 if self.over_time else 2)
-            return mixed.reshape(len(q), -1, q.shape[2])
-
-        if not self.has_cls:
-            return within_groups(grouped(q), grouped(k), grouped(v))
-        # The gradient of a split is one copy. That of two slices is two fills, copies and a sum.
-        (q_cls, q_own), (k_cls, k_own), (v_cls, v_own) = (
-            x.split([1, x.shape[1] - 1], dim=1) for x in (q, k, v)
-        )
-        own = within_groups(grouped(q_own), grouped(k_own, k_cls), grouped(v_own, v_cls))
-        return torch.cat([attend(q_cls, k, v, self.heads), own], dim=1)
-
-
-def _unfused(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    """On a CPU, the fused kernel's cost for each group outweighs attention over a few frames."""
-    return (q @ k.mT).mul(q.shape[-1] ** -0.5).softmax(dim=-1) @ v
+    def groups(self, frames: int) -> Groups:
+        return Groups(self.heads, frames, self.over_time, self.has_cls)
 
 
 class DividedBlock(nn.Module):
@@ -92,11 +67,19 @@ class DividedBlock(nn.Module):
             return _add_lean_mlp(self.mlp, self.mlp_norm, x)
         return x + self.mlp(self.mlp_norm(x))
 
+    def lean_layers(self, over_time: bool = True) -> Iterator[list[nn.Module]]:
+        """The layers that the lean path runs side by side, of each part that is frozen."""
+        attentions = [(self.time_norm, self.time)] * over_time + [(self.space_norm, self.space)]
+        for norm, part in attentions:
+            if is_frozen(norm, part):
+                yield from ([part.q, part.k, part.v], [part.out])
+        if is_frozen(self.mlp_norm, self.mlp):
+            yield from ([self.mlp.fc1], [self.mlp.fc2])
+
 
 def _lean_attention(part: DividedAttention, norm: nn.Module, x: Tensor, frames: int) -> Tensor:
     def mix(packed: Tensor) -> Tensor:
-        q, k, v = packed.chunk(3, dim=-1)
-        return part.mix(q, k, v, frames)
+        return packed_attention(packed, part.groups(frames))
 
     return lean_linear(lean_linear(x, norm, [part.q, part.k, part.v]), mix, [part.out])
 

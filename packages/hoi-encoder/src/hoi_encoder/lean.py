@@ -14,6 +14,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 ADAPTER = "default"  # peft's name for it
+KEPT = "kept_weight"
+"""The attribute under which `kept.py` lends a group's first layer their `merged_weight`."""
+DITHERED = (torch.float32, torch.bfloat16)
 
 
 def is_frozen(*modules: nn.Module) -> bool:
@@ -32,13 +35,36 @@ def lean_linear(
     device = x.device.type
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else x.dtype
     bias = bias_gain * torch.cat([layer.bias for layer in layers])
-    down = up = None
-    if hasattr(layers[0], "lora_A"):
-        down = torch.stack([layer.lora_A[ADAPTER].weight for layer in layers])
-        up = torch.stack(
-            [layer.lora_B[ADAPTER].weight * layer.scaling[ADAPTER] for layer in layers]
-        )
-    return _LeanLinear.apply(x, down, up, bias, cheap, dtype, *(layer.weight for layer in layers))
+    down, up = _adapters(layers)
+    kept = getattr(layers[0], KEPT, None)
+    is_merged = kept is not None and kept.dtype == dtype
+    weights = [kept] if is_merged else [layer.weight for layer in layers]
+    with torch.autocast(device, enabled=False):
+        if torch.compiler.is_compiling():  # The compiler chooses for itself what to run again.
+            x, cheap = cheap(x).to(dtype), _unchanged
+        return _LeanLinear.apply(x, down, up, bias, cheap, dtype, is_merged, *weights)
+
+
+def merged_weight(layers: Sequence[Any], dtype: torch.dtype) -> Tensor:
+    """The layers' weights with their adapters added, one above the other: [sum of outputs, C]."""
+    with torch.no_grad(), torch.autocast(layers[0].weight.device.type, enabled=False):
+        return _merged([layer.weight for layer in layers], *_adapters(layers), dtype).detach()
+
+
+def has_adapters(layers: Sequence[Any]) -> bool:
+    return hasattr(layers[0], "lora_A")
+
+
+def _adapters(layers: Sequence[Any]) -> tuple[Tensor, Tensor] | tuple[None, None]:
+    if not has_adapters(layers):
+        return None, None
+    down = torch.stack([layer.lora_A[ADAPTER].weight for layer in layers])
+    up = torch.stack([layer.lora_B[ADAPTER].weight * layer.scaling[ADAPTER] for layer in layers])
+    return down, up
+
+
+def _unchanged(x: Tensor) -> Tensor:
+    return x
 
 
 class _LeanLinear(torch.autograd.Function):
@@ -53,37 +79,61 @@ class _LeanLinear(torch.autograd.Function):
         bias: Tensor,
         cheap: Callable[[Tensor], Tensor],
         dtype: torch.dtype,
+        is_merged: bool,
         *weights: Tensor,
     ) -> Tensor:
         ctx.save_for_backward(x, down, up, *weights)
-        ctx.cheap = cheap
-        with torch.autocast(x.device.type, enabled=False):
-            return F.linear(cheap(x).to(dtype), _merged(weights, down, up, dtype), bias.to(dtype))
+        ctx.cheap, ctx.is_merged = cheap, is_merged
+        weight = weights[0] if is_merged else _merged(weights, down, up, dtype)
+        return F.linear(cheap(x).to(dtype), weight, bias.to(dtype))
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         x, down, up, *weights = ctx.saved_tensors
-        d_down = d_up = None
+        h, dx, d_down, d_up = x, None, None, None
         with torch.autocast(x.device.type, enabled=False):
-            dh = dy @ _merged(weights, down, up, dy.dtype) if ctx.needs_input_grad[0] else None
+            if ctx.needs_input_grad[0]:
+                dx = dy @ (weights[0] if ctx.is_merged else _merged(weights, down, up, dy.dtype))
             if ctx.cheap is F.silu and down is None:
                 # The widest tensors of a block: nothing needs its activation again, or a new one.
-                dx = torch.ops.aten.silu_backward.grad_input(dh, x, grad_input=dh)
-            else:
-                h, carry_back = torch.func.vjp(ctx.cheap, x)[:2]
-                dx = None if dh is None else carry_back(dh.to(h.dtype))[0]
-                if down is not None:
-                    d_down, d_up = _adapter_gradients(h.to(dy.dtype), dy, down, up)
-        return dx, d_down, d_up, None, None, None, *[None] * len(weights)
+                dx = torch.ops.aten.silu_backward.grad_input(dx, x, grad_input=dx)
+            elif ctx.cheap is not _unchanged:
+                h, dx = _run_again(ctx.cheap, x, dx)
+            if down is not None:
+                d_down, d_up = _adapter_gradients(h.to(dy.dtype), dy, down, up)
+        return dx, d_down, d_up, None, None, None, None, *[None] * len(weights)
+
+
+def _run_again(
+    cheap: Callable[[Tensor], Tensor], x: Tensor, dh: Tensor | None
+) -> tuple[Tensor, Tensor | None]:
+    """h = cheap(x), and the gradient of `x` given that of h."""
+    if dh is None:
+        return cheap(x), None
+    with torch.enable_grad():
+        h = cheap(x := x.detach().requires_grad_())
+    return h.detach(), torch.autograd.grad(h, x, dh.to(h.dtype))[0]
 
 
 def _merged(
     weights: Sequence[Tensor], down: Tensor | None, up: Tensor | None, dtype: torch.dtype
 ) -> Tensor:
-    """Summed in float32, so that an update smaller than bf16's step still tips the rounding."""
+    base = (torch.cat(list(weights)) if len(weights) > 1 else weights[0]).to(dtype)
     if down is None or up is None:
-        return (torch.cat(list(weights)) if len(weights) > 1 else weights[0]).to(dtype)
-    return torch.stack(list(weights)).baddbmm_(up, down).flatten(0, 1).to(dtype)
+        return base
+    total = base.to(up).unflatten(0, (len(up), -1)).baddbmm(up, down).flatten(0, 1)
+    return _dithered(total) if (total.dtype, dtype) == DITHERED else total.to(dtype)
+
+
+def _dithered(weight: Tensor) -> Tensor:
+    """To bf16, rounding up as often as the dropped bits say.
+
+    Rounding to the nearest would undo every update below half a step of bf16, which is all of
+    them early in a run. The thresholds are fixed, so the same weights always round the same way.
+    """
+    rows, columns = (torch.arange(n, dtype=torch.int32, device=weight.device) for n in weight.shape)
+    thresholds = ((rows * 49471 & 0xFFFF)[:, None] + (columns * 37345 & 0xFFFF)) & 0xFFFF
+    return ((weight.view(torch.int32) + thresholds) & ~0xFFFF).view(torch.float32).bfloat16()
 
 
 def _adapter_gradients(h: Tensor, dy: Tensor, down: Tensor, up: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,8 @@
 """LaViLa's video tower. It computes only the tubes that it is told are visible."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -95,16 +97,32 @@ class TimeSformer(VideoTower):
         return self.norm(self._through(range(blocks, self.config.depth), x, frames))
 
     def _through(self, blocks: range, x: Tensor, frames: int) -> Tensor:
+        timed = self.config.depth if self._time_is_silent() else self.config.image_blocks
         for index in blocks:
             if 0 < index == self.config.image_blocks:
                 time = resize_time(self.time_embed, frames)[:, None]
                 x = self._with_patches(x, self.patch_tokens(x, frames) + time)
-            inputs = x, frames, self.lean, index >= self.config.image_blocks
+            inputs = x, frames, self.lean, index >= timed
             if self.checkpointing and torch.is_grad_enabled():
                 x = checkpoint(self.blocks[index], *inputs, use_reentrant=False)
             else:
                 x = self.blocks[index](*inputs)
         return x
+
+    def _time_is_silent(self) -> bool:
+        """Whether time attention would add zero, and nothing is to be learned from running it."""
+        learning = self.training or torch.is_grad_enabled()
+        if not self.inflated or learning or torch.compiler.is_compiling():
+            return False
+        blocks: Any = self.blocks[self.config.image_blocks :]
+        loud = [p.count_nonzero() for block in blocks for p in block.time.out.parameters()]
+        return not loud or not torch.stack(loud).any()
+
+    def lean_layers(self) -> Iterator[list[nn.Module]]:
+        """The groups of layers that `lean.py` runs as one."""
+        blocks: Any = self.blocks if self.lean else []
+        for index, block in enumerate(blocks):
+            yield from block.lean_layers(index >= self.config.image_blocks)
 
     def _with_patches(self, tokens: Tensor, patches: Tensor) -> Tensor:
         """CLS from [B, L, D] `tokens`, if there is one, then the [B, T, n, D] `patches`."""

@@ -1,0 +1,184 @@
+"""Attention within tubes or frames: the plain form, and the operator that runs the GPU's kernel."""
+
+import logging
+from functools import cache
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from hoi_encoder.layers import attend
+
+log = logging.getLogger(__name__)
+
+KERNEL_TYPES = (torch.bfloat16, torch.float16, torch.float32)
+WIDEST_HEAD = 128
+
+
+class Groups(NamedTuple):
+    """Patches attend within their tube (`over_time`) or their frame, and to CLS. CLS sees all."""
+
+    heads: int
+    frames: int
+    over_time: bool
+    has_cls: bool
+
+
+def plain_attention(q: Tensor, k: Tensor, v: Tensor, groups: Groups) -> Tensor:
+    """All are [B, L, D]: CLS if there is one, then the patches of each frame in turn."""
+    heads, frames, over_time, has_cls = groups
+
+    def grouped(patches: Tensor, cls: Tensor | None = None) -> Tensor:
+        """[B, T * n, D] to [B * groups, heads, members, D / heads]."""
+        members = patches.unflatten(2, (heads, -1)).unflatten(1, (frames, -1))
+        members = members.movedim(1 if over_time else 2, 3)
+        if cls is not None:
+            cls = cls.unflatten(2, (heads, 1, -1)).expand(-1, members.shape[1], -1, -1, -1)
+            members = torch.cat([cls, members], dim=3)
+        return members.flatten(0, 1)
+
+    def within_groups(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        mixed = (_unfused if over_time else F.scaled_dot_product_attention)(queries, keys, values)
+        mixed = mixed.unflatten(0, (q.shape[0], -1)).movedim(3, 1 if over_time else 2)
+        return mixed.reshape(q.shape[0], -1, q.shape[2])
+
+    if not has_cls:
+        return within_groups(grouped(q), grouped(k), grouped(v))
+    # The gradient of a split is one copy. That of two slices is two fills, copies and a sum.
+    (q_cls, q_own), (k_cls, k_own), (v_cls, v_own) = (
+        x.split([1, x.shape[1] - 1], dim=1) for x in (q, k, v)
+    )
+    own = within_groups(grouped(q_own), grouped(k_own, k_cls), grouped(v_own, v_cls))
+    return torch.cat([attend(q_cls, k, v, heads), own], dim=1)
+
+
+def _unfused(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """PyTorch's fused kernels pay for a whole tile in each group, which dwarfs a few frames."""
+    return (q @ k.mT).mul(q.shape[-1] ** -0.5).softmax(dim=-1) @ v
+
+
+def packed_attention(packed: Tensor, groups: Groups) -> Tensor:
+    """q, k and v side by side, [B, L, 3 D], to [B, L, D]."""
+    if takes_kernel(packed, packed.shape[2] // 3, groups):
+        return attention_operator(packed, *groups)[0]
+    q, k, v = packed.chunk(3, dim=-1)
+    return plain_attention(q, k, v, groups)
+
+
+def takes_kernel(x: Tensor, width: int, groups: Groups) -> bool:
+    # Frames without CLS lie in memory just as PyTorch's own kernel wants them.
+    suits = (groups.over_time or groups.has_cls) and width // groups.heads <= WIDEST_HEAD
+    return x.is_cuda and suits and x.dtype in KERNEL_TYPES and _kernel_works(x.device)
+
+
+@torch.compiler.assume_constant_result
+def _kernel_works(device: torch.device) -> bool:
+    return kernel_works(device)
+
+
+@cache
+def kernel_works(device: torch.device) -> bool:
+    """Tries it once against the plain form. Triton needs Linux, a C compiler and a recent GPU."""
+    groups, draws = Groups(2, 3, True, True), torch.Generator().manual_seed(0)
+    packed = torch.randn(2, 1 + 3 * 20, 3 * 32, generator=draws)
+    try:
+        with torch.autocast("cpu", enabled=False):
+            expected = packed_attention(packed, groups)
+        found = attention_operator(packed.to(device), *groups)[0]
+        torch.testing.assert_close(found.cpu(), expected, atol=1e-3, rtol=1e-3)
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:
+        reason = str(error).strip().partition("\n")[0]
+        log.warning(f"Triton cannot run here ({reason}). Attention takes PyTorch's slower path.")
+        return False
+    return True
+
+
+def tiling(packed: Tensor, groups: Groups) -> dict[str, int]:
+    """The kernels' constants. `kernels.py` says what places and spans are."""
+    places, dim = packed.shape[1] - groups.has_cls, packed.shape[2] // (3 * groups.heads)
+    members = groups.frames if groups.over_time else places // groups.frames
+    wide = max(1 << (dim - 1).bit_length(), 16)
+    # Rows of over 128 bytes would not leave a tile of 64 room in a small card's shared memory.
+    block = 64 if members > 32 and wide * packed.element_size() <= 128 else 32
+    span = members * max(block // members, 1)
+    return {
+        "HEADS": groups.heads,
+        "DIM": dim,
+        "WIDE": wide,
+        "PLACES": places,
+        "TILES": -(-places // span) * -(-span // block),
+        "CLS": int(groups.has_cls),
+        "MEMBERS": members,
+        "OVER_TIME": groups.over_time,
+        "SPAN": span,
+        "BLOCK": block,
+    }
+
+
+def _launch(direction: str, groups: Groups, packed: Tensor, *others: Tensor) -> None:
+    from hoi_encoder import kernels
+
+    sizes, rows = tiling(packed, groups), len(packed) * groups.heads
+    parts = packed.new_empty(rows, sizes["TILES"], 3, sizes["DIM"], dtype=torch.float32)
+    with torch.cuda.device_of(packed):
+        getattr(kernels, direction)[rows * sizes["TILES"],](
+            packed, *others, parts, **sizes, num_stages=2
+        )
+        if groups.has_cls:
+            join = getattr(kernels, f"{direction}_cls")
+            own = {name: size for name, size in sizes.items() if name in join.arg_names}
+            join[rows,](packed, *others, parts, **own, num_warps=1)
+
+
+@torch.library.custom_op("hoi::attention", mutates_args=())
+def attention_operator(
+    packed: Tensor, heads: int, frames: int, over_time: bool, has_cls: bool
+) -> tuple[Tensor, Tensor]:
+    """The [B, L, D] result, and the logarithm of each softmax's denominator, [B, heads, L]."""
+    outputs = _outputs(packed, heads)
+    _launch("forward", Groups(heads, frames, over_time, has_cls), packed.contiguous(), *outputs)
+    return outputs
+
+
+@torch.library.custom_op("hoi::attention_backward", mutates_args=())
+def _backward_operator(
+    packed: Tensor,
+    mixed: Tensor,
+    log_totals: Tensor,
+    d_mixed: Tensor,
+    heads: int,
+    frames: int,
+    over_time: bool,
+    has_cls: bool,
+) -> Tensor:
+    inputs = [x.contiguous() for x in (packed, mixed, log_totals, d_mixed)]
+    d_packed = _gradient(packed)
+    _launch("backward", Groups(heads, frames, over_time, has_cls), *inputs, d_packed)
+    return d_packed
+
+
+def _outputs(packed: Tensor, heads: int, *_: object) -> tuple[Tensor, Tensor]:
+    clips, tokens, width = packed.shape
+    log_totals = packed.new_empty(clips, heads, tokens, dtype=torch.float32)
+    return packed.new_empty(clips, tokens, width // 3), log_totals
+
+
+def _gradient(packed: Tensor, *_: object) -> Tensor:
+    return packed.new_empty(packed.shape)
+
+
+def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    ctx.save_for_backward(inputs[0], *output)
+    ctx.groups = inputs[1:]
+
+
+def _carry_back(ctx: Any, d_mixed: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
+    return _backward_operator(*ctx.saved_tensors, d_mixed, *ctx.groups), None, None, None, None
+
+
+attention_operator.register_fake(_outputs)
+attention_operator.register_autograd(_carry_back, setup_context=_remember)
+_backward_operator.register_fake(_gradient)
