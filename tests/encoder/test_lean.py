@@ -9,6 +9,8 @@ from safetensors.torch import load_file
 from torch import nn
 
 from hoi_encoder import TimeSformer, VideoConfig, add_lora, load_lavila
+from hoi_encoder.kept import KeptWeights
+from hoi_encoder.lean import merged_weight
 
 VISIBLE = torch.tensor([[0, 4, 7, 8], [1, 2, 3, 5]])
 
@@ -82,6 +84,33 @@ def test_compiles_without_a_graph_break(bf16):
     expected = results(lean if bf16 else plain, bf16=bf16)
     lean.compile(fullgraph=True, backend="aot_eager")
     assert_close(results(lean, bf16=bf16), expected)
+
+
+def test_kept_weights_change_nothing_and_are_never_stale():
+    lean, _ = pair()
+    kept = KeptWeights(lean, torch.bfloat16)
+    for changed in (lean.blocks[0].mlp.fc1, lean.blocks[1].time.q.lora_B.default, lean.norm):
+        expected = results(lean, bf16=True)
+        with kept.lent():
+            assert lean.blocks[0].mlp.fc1.kept_weight.dtype == torch.bfloat16
+            torch.testing.assert_close(results(lean, bf16=True), expected, atol=0, rtol=0)
+        with torch.no_grad():
+            changed.weight += 0.1
+    assert not any(hasattr(module, "kept_weight") for module in lean.modules())
+
+
+def test_an_update_far_below_bf16s_step_still_counts():
+    torch.manual_seed(0)
+    encoder = TimeSformer(VideoConfig(image_size=8, patch_size=8, width=256, heads=2, mlp_width=8))
+    add_lora(encoder)
+    layer = encoder.blocks[0].space.out
+    before = merged_weight([layer], torch.bfloat16)
+    assert torch.equal(before, layer.weight.bfloat16())
+    layer.lora_B.default.weight.data.normal_(std=1e-4)
+    update = layer.get_delta_weight("default").flatten()
+    assert (before.flatten() + update).bfloat16().eq(before.flatten()).float().mean() > 0.8
+    moved = (merged_weight([layer], torch.bfloat16).float() - before).flatten()
+    assert (moved @ update / (update @ update)).item() == pytest.approx(1, abs=0.05)
 
 
 def test_the_golden_tokens_are_unchanged(tiny_lavila, golden):

@@ -10,6 +10,7 @@ import pytest
 import torch
 
 from hoi_mask import tubelet_sets
+from hoi_mask.tubelets import covered_patches, fastest_form
 from mask.kernel_checks import awkward_cases
 
 needs_triton = pytest.mark.skipif(not find_spec("triton"), reason="Triton is for Linux")
@@ -69,7 +70,10 @@ def test_bad_shapes_are_refused():
 
 
 @needs_triton
-@pytest.mark.parametrize(("check", "interpret"), [("interpreted", "1"), ("compiled", "0")])
+@pytest.mark.parametrize(
+    ("check", "interpret"),
+    [("interpreted", "1"), pytest.param("compiled", "0", marks=pytest.mark.slow)],
+)
 def test_kernel_without_a_gpu(check, interpret, tmp_path):
     # Triton reads the variable on import, and cannot compile under the interpreter.
     script = Path(__file__).with_name("kernel_checks.py")
@@ -81,7 +85,16 @@ def test_kernel_without_a_gpu(check, interpret, tmp_path):
 
 
 @needs_triton
+def test_a_kernel_that_cannot_run_is_left_with_one_warning(caplog):
+    fastest_form.cache_clear()
+    for _ in range(2):  # Triton fails on a CPU as it does without a compiler: at the launch.
+        assert fastest_form(torch.device("cpu")) is covered_patches
+    assert caplog.text.count("Triton cannot run here") == 1
+
+
+@needs_triton
 def test_kernel_on_a_gpu(cuda):
+    assert fastest_form(torch.empty(0, device=cuda).device) is not covered_patches
     for boxes, rows, columns, patch in awkward_cases():
         sizes = {"image_size": (rows * patch, columns * patch), "patch_size": patch}
         boxes = boxes[:, None]

@@ -52,3 +52,17 @@ def metrics(run):
 def same_weights(run, other):
     ours, theirs = load_file(resolve(run)), load_file(resolve(other))
     return ours.keys() == theirs.keys() and all(torch.equal(ours[k], theirs[k]) for k in ours)
+
+
+def holding(made, clips, backward=False):
+    """Make its memory run out in any pass that learns from more than this many clips."""
+
+    def run_out(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    def check(_, __, tokens):
+        if tokens.requires_grad and len(tokens) > clips:
+            tokens.register_hook(run_out) if backward else run_out()
+
+    made.model.video.register_forward_hook(check)
+    return made

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import torch
 
 from hoi_model.losses import Texts
 from hoi_model.terms import SCORE
+from hoi_train.texts import StepTexts
 from training import small
 
 close = partial(torch.testing.assert_close, atol=1e-5, rtol=1e-5)
@@ -27,7 +29,9 @@ def plain_gradients(*overrides):
     embedded = Texts(text, verbs, nouns, texts if made.config.loss.action else texts[:0])
     done, batch = objective.encode(data.batch), data.batch
     terms = objective.clip_terms(batch, done, embedded, batch.counts())
-    terms |= objective.batch_terms(done.encoding.video, text, batch.verbs, batch.nouns)
+    terms |= objective.batch_terms(
+        done.encoding.video, text, batch.verbs, batch.nouns, batch.original
+    )
     (objective.total(terms) + terms[SCORE]).backward()
     return terms | {name: p.grad for name, p in objective.parameters().items()}
 
@@ -52,6 +56,14 @@ def test_a_users_mask_and_losses_are_exact_in_micro_batches(size):
     expected = plain_gradients(*small.OWN_PARTS)
     assert expected["loss.sigmoid.scale"] and expected["loss.regress.head.weight"].any()
     close(small.gradients(*small.OWN_PARTS, f"train.micro_batch_size={size}"), expected)
+
+
+def test_egonce_over_the_original_batch_alone():
+    switch = "loss.egonce_original_anchors=true"
+    assert small.trainer().batches[1].batch.original.tolist() == [True, False] * 5
+    expected = plain_gradients(switch)
+    assert not torch.isclose(expected["video_text"], plain_gradients()["video_text"])
+    close(small.gradients(switch, "train.micro_batch_size=3"), expected)
 
 
 def test_activation_checkpointing():
@@ -83,10 +95,10 @@ def test_with_dropout_the_cached_pass_and_the_rerun_agree():
     made, videos = small.trainer("model.dropout=0.3", "train.micro_batch_size=4"), []
     made.model.register_forward_hook(lambda _, __, encoding: videos.append(encoding.video))
     made.gradients.compute(made.batches[1], 1)
-    first, second, _, second_again, first_again = videos
-    close((first, second), (first_again, second_again))
+    second, third, _, second_again, third_again = videos
+    close((second, third), (second_again, third_again))
     made.gradients.compute(made.batches[1], 2)
-    assert not torch.allclose(videos[5], first, atol=1e-3)  # Another step drops other units.
+    assert not torch.allclose(videos[5], second, atol=1e-3)  # Another step drops other units.
 
 
 def test_the_score_head_trains_nothing_else():
@@ -110,3 +122,16 @@ def test_bf16_follows_fp32_over_float32_weights(device, request):
     assert {value.dtype for value in fast.values()} == {torch.float32}
     flat = [torch.cat([g[k].flatten().cpu() for k in exact if "." in k]) for g in (exact, fast)]
     assert torch.cosine_similarity(*flat, dim=0) > 0.98 and not torch.equal(*flat)
+
+
+def test_a_frozen_tower_embeds_each_text_once(monkeypatch):
+    monkeypatch.setattr("hoi_train.texts.KEPT_TEXTS", 5)
+    model, seen = small.trainer().model, []
+    model.text.requires_grad_(False)
+    step = StepTexts(model, ["cut"], nullcontext)
+    model.text.register_forward_hook(lambda _, __, features: seen.append(len(features)))
+    for narrations, new in [("aba", 2), ("bc", 1), ("ca", 0), ("defghi", 6), ("", 0)]:
+        seen.clear()
+        found = step.embed(list(narrations))
+        assert sum(seen) == new
+        close(found, model.encode_tokens(model.tokenize([*narrations, "cut"])))

@@ -45,6 +45,8 @@ PACKAGES = (
     "hoi_cli",
     "hoi_data",
     "hoi_detect",
+    "hoi_encoder",
+    "hoi_mask",
     "hoi_model",
     "hoi_predict",
     "hoi_train",

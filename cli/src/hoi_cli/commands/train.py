@@ -87,7 +87,9 @@ def _validation(config: "Config") -> Callable[[Any], dict[str, float]]:
     named = "=" in value and not Path(value).exists()
     suite, path = value.split("=", 1) if named else ("clips", value)
     config.data.validation = f"{suite}={Path(path).absolute()}"
-    return validator(path, suite, decoder=config.data.decoder)
+    return validator(
+        path, suite, decoder=config.data.decoder, precision=config.train.precision, shard=True
+    )
 
 
 def _print_outcome(outcome: "Outcome") -> None:

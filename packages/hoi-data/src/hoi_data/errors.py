@@ -10,10 +10,22 @@ _DEVICE_FAULT = re.compile(
     r"|can't allocate memory|not enough memory|std::bad_alloc|Insufficient memory"
     r"|out of shared memory|insufficient shared memory|unable to allocate shared memory"
 )
+_GPU_FULL = re.compile(r"CUDA.{0,12}out of memory|_STATUS_ALLOC_FAILED")
 
 
 class InputError(ValueError):
     """Bad input. The message names the file, the place in it and the remedy."""
+
+
+def is_out_of_gpu_memory(error: BaseException | None) -> bool:
+    """Whether a smaller batch might succeed. The compiler wraps such errors in its own."""
+    import torch
+
+    if error is None:
+        return False
+    if isinstance(error, torch.OutOfMemoryError) or _GPU_FULL.search(str(error)):
+        return True
+    return is_out_of_gpu_memory(error.__cause__)
 
 
 def is_device_fault(error: BaseException) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.utils.flop_counter import register_flop_formula
 
 from hoi_encoder.layers import attend
 
@@ -179,6 +180,17 @@ def _carry_back(ctx: Any, d_mixed: Tensor, _: Tensor) -> tuple[Tensor | None, ..
     return _backward_operator(*ctx.saved_tensors, d_mixed, *ctx.groups), None, None, None, None
 
 
+def _flops(packed: torch.Size, *others: Any, **_: object) -> int:
+    """Of the two products, as the plain form needs them."""
+    (clips, tokens, width), groups = packed, Groups(*others[-4:])
+    places = tokens - groups.has_cls
+    members = groups.frames if groups.over_time else places // groups.frames
+    pairs = places * (members + groups.has_cls) + tokens * groups.has_cls
+    return 4 * clips * pairs * width // 3
+
+
+register_flop_formula(torch.ops.hoi.attention)(_flops)
+register_flop_formula(torch.ops.hoi.attention_backward)(lambda *a, **_: 2 * _flops(*a))
 attention_operator.register_fake(_outputs)
 attention_operator.register_autograd(_carry_back, setup_context=_remember)
 _backward_operator.register_fake(_gradient)

@@ -100,14 +100,19 @@ def egonce_loss(
     *,
     temperature: float = TEMPERATURE,
     mean_of_logs: bool = False,
+    anchors: Tensor | None = None,
 ) -> Tensor:
     """Eq. 4 in both directions, added, for [B, E] embeddings paired by row.
 
-    `mean_of_logs` is Helping Hands' form; the default is the paper's and EgoVLP's.
+    `mean_of_logs` is Helping Hands' form; the default is the paper's and EgoVLP's. With bool [B]
+    `anchors`, only those rows are averaged, and the others serve as positives and negatives.
     """
     logits = _cosines(video, text) / temperature
     row_loss = _mean_of_logs if mean_of_logs else _log_of_sum
-    return row_loss(logits, positives).mean() + row_loss(logits.T, positives.T).mean()
+    both = row_loss(logits, positives), row_loss(logits.T, positives.T)
+    if anchors is None:
+        return both[0].mean() + both[1].mean()
+    return ((both[0] + both[1]) * anchors).sum() / anchors.sum().clamp(min=1)
 
 
 def _sum(values: Tensor, per_clip: bool) -> Tensor:

@@ -1,11 +1,13 @@
 """Which tubelets belong to a hand and which to an object (section 3.1.2 of the paper)."""
 
-from importlib.util import find_spec
+import logging
+from collections.abc import Callable
+from functools import cache
 
 import torch
 from torch import Tensor
 
-HAS_TRITON = find_spec("triton") is not None
+log = logging.getLogger(__name__)
 
 
 def tubelet_sets(
@@ -30,14 +32,28 @@ def tubelet_sets(
                 "Boxes must be [B, T, K, 4] with one B, not "
                 f"{list(hand_boxes.shape)} and {list(object_boxes.shape)}."
             )
-    covered = covered_patches
-    if hand_boxes.is_cuda and HAS_TRITON:
-        from hoi_mask.kernel import covered_patches as covered
+    covered = fastest_form(hand_boxes.device) if hand_boxes.is_cuda else covered_patches
     grid = (height // patch_size, width // patch_size, patch_size)
     return (
         covered(hand_boxes.flatten(1, 2).float(), *grid),
         covered(object_boxes.flatten(1, 2).float(), *grid),
     )
+
+
+@cache
+def fastest_form(device: torch.device) -> Callable[[Tensor, int, int, int], Tensor]:
+    """The kernel, if it runs on this GPU. Triton needs Linux and a C compiler."""
+    try:
+        from hoi_mask import kernel
+
+        kernel.covered_patches(torch.zeros(1, 1, 4, device=device), 1, 1, 1)
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:
+        reason = str(error).strip().partition("\n")[0]
+        log.warning(f"Triton cannot run here ({reason}). Masking takes PyTorch's path.")
+        return covered_patches
+    return kernel.covered_patches
 
 
 def covered_patches(boxes: Tensor, rows: int, columns: int, patch_size: int) -> Tensor:

@@ -43,6 +43,8 @@ class Batch:
     """[B] rows of the dictionary of whole texts; -1 if absent."""
     noise: Tensor
     """[B, tubes + 1] uniform draws. Each clip brings its own, so no split changes its mask."""
+    original: Tensor
+    """bool [B]: False for a clip that is there as another's hard negative."""
 
     def __len__(self) -> int:
         return len(self.frames)

@@ -1,13 +1,14 @@
 """Giving a model its feature caches. The frozen weights must not change afterwards."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from itertools import pairwise
 
 import torch
 from torch import Tensor
 
+from hoi_data.precision import current_precision
 from hoi_model.digests import identity
 from hoi_model.features import FeatureCache
 from hoi_model.model import HOIModel
@@ -31,8 +32,12 @@ def cache_clips(model: HOIModel) -> FeatureCache[Tensor]:
         state = model.video.state_dict()
     else:
         state = dict(model.video.lower_parameters(spec.frozen_blocks))
-    model.clip_cache = FeatureCache(compute, identity(settings, state))
+    model.clip_cache = FeatureCache(compute, identity(settings, state), _precision(model))
     return model.clip_cache
+
+
+def _precision(model: HOIModel) -> Callable[[], str]:
+    return lambda: current_precision(model.device)
 
 
 def _frozen(model: HOIModel, pixels: Tensor) -> Tensor:
@@ -55,7 +60,7 @@ def cache_texts(model: HOIModel) -> FeatureCache[str]:
         return model.text(model.tokenize(texts))
 
     name = identity(asdict(model.spec.text), model.text.state_dict())
-    model.text_cache = FeatureCache(compute, name)
+    model.text_cache = FeatureCache(compute, name, _precision(model))
     return model.text_cache
 
 

@@ -18,8 +18,17 @@ Item = TypeVar("Item", Tensor, str)
 class FeatureCache(Generic[Item]):
     """A file is named by the function and by its input's content, so none can be stale."""
 
-    def __init__(self, compute: Callable[[Sequence[Item]], Tensor], identity: str) -> None:
-        """`compute` gives a row for each item. `identity` is a digest of all else that it reads."""
+    def __init__(
+        self,
+        compute: Callable[[Sequence[Item]], Tensor],
+        identity: str,
+        precision: Callable[[], str] = lambda: "fp32",
+    ) -> None:
+        """`compute` gives a row for each item, in what `precision` says is in force.
+
+        `identity` is a digest of all else that it reads.
+        """
+        self._precision = precision
         self._compute: Callable[[Sequence[Item]], Tensor] = compute
         self.folder = cache_folder() / "features" / identity[:32]
 
@@ -29,7 +38,8 @@ class FeatureCache(Generic[Item]):
 
     def store(self, items: Sequence[Item]) -> list[str]:
         """Compute what is not yet there, and return each item's key."""
-        keys = [_key(item) for item in items]
+        suffix = f"-{self._precision()}".removesuffix("-fp32")
+        keys = [_key(item) + suffix for item in items]
         missing = {key: item for key, item in zip(keys, items, strict=True) if key not in self}
         if missing:
             with torch.no_grad():

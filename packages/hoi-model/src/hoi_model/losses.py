@@ -35,9 +35,7 @@ class Loss:
             raise InputError("A loss needs a function, and a weight from 0.")
 
 
-class WholeBatch(NamedTuple):
-    """The B clips of a step, from every rank and micro-batch."""
-
+class _WholeBatch(NamedTuple):
     video: Tensor
     """float32 [B, E], not unit length."""
     text: Tensor
@@ -45,6 +43,14 @@ class WholeBatch(NamedTuple):
     """[B, V]: 1 where a clip has that verb of the dictionary, and 0 elsewhere."""
     nouns: Tensor
     options: LossOptions
+
+
+class WholeBatch(_WholeBatch):
+    """The B clips of a step, from every rank and micro-batch."""
+
+    # No field of the tuple, since programs unpack that into five.
+    original: Tensor | None = None
+    """bool [B]: False for a clip that is there as another's hard negative."""
 
 
 class Texts(NamedTuple):

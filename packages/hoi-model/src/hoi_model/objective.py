@@ -1,6 +1,7 @@
 """The total objective, Eq. 5 of the paper: a masked forward pass, and a weighted sum of terms."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -11,6 +12,7 @@ from torch.profiler import record_function
 from hoi_data import InputError
 from hoi_data.factories import function_named
 from hoi_encoder import select_tubes
+from hoi_encoder.kept import KeptWeights
 from hoi_mask import Mask, sample_mask
 from hoi_mask.sampling import mask_from_noise
 from hoi_mask.strategies import Choice
@@ -77,18 +79,26 @@ class Objective:
             for name, value in module.state_dict().items()
         }
 
+    def kept_weights(self, dtype: torch.dtype) -> KeptWeights:
+        """Copies of the video tower's frozen weights, for steps that autocast to `dtype`."""
+        return KeptWeights(self.model.video, dtype)
+
     @record_function("mask")
     def mask(self, batch: Batch) -> Mask:
         sets = self.model.tubelet_sets(batch.hand_boxes, batch.object_boxes)
         return mask_from_noise(*sets, batch.noise, ratio=self.ratio, strategy=self.strategy)
 
+    def with_frozen_features(self, batch: Batch) -> Batch:
+        """The batch with what the model's frozen part makes of its frames, if it has one."""
+        if batch.frames.dtype != torch.uint8 or not self.model.spec.frozen_blocks:
+            return batch
+        return replace(batch, frames=self.model.frozen_features(self._pixels(batch)))
+
     def encode(self, batch: Batch, *, reconstruct: bool = True) -> Encoded:
         """Run the model on the visible tubes. This is the part to put under autocast."""
         model, frames = self.model, batch.hand_boxes.shape[1]
-        inputs = batch.frames
-        if inputs.dtype == torch.uint8:
-            inputs = model.normalise(inputs.permute(0, 1, 4, 2, 3))
-            inputs = model.frozen_features(inputs) if model.spec.frozen_blocks else inputs
+        batch = self.with_frozen_features(batch)
+        inputs = self._pixels(batch) if batch.frames.dtype == torch.uint8 else batch.frames
         if model.spec.probe:
             return Encoded(model.from_frozen(inputs, frames))
         mask = self.mask(batch)
@@ -109,10 +119,16 @@ class Objective:
 
     @record_function("losses")
     def batch_terms(
-        self, video: Tensor, text: Tensor, verbs: Tensor, nouns: Tensor
+        self,
+        video: Tensor,
+        text: Tensor,
+        verbs: Tensor,
+        nouns: Tensor,
+        original: Tensor | None = None,
     ) -> dict[str, Tensor]:
         """The unweighted terms that compare clips, from all of a step's [B, E] embeddings."""
         batch = WholeBatch(video, text, verbs.float(), nouns.float(), self.options)
+        batch.original = None if original is None else original.flatten().bool()
         return {
             name: _checked(name, loss.function(batch), ())
             for name, loss in self.losses.items()
@@ -146,6 +162,9 @@ class Objective:
         if unknown := terms.keys() - self.losses.keys():
             raise KeyError(f"{min(unknown)} is no term of this objective, so it has no weight.")
         return sum((self.losses[n].weight * value for n, value in terms.items()), torch.zeros(()))
+
+    def _pixels(self, batch: Batch) -> Tensor:
+        return self.model.normalise(batch.frames.permute(0, 1, 4, 2, 3))
 
     @torch.no_grad()
     def _dropped(self, inputs: Tensor, frames: int, masked: Tensor) -> Tensor:

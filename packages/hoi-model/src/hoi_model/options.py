@@ -58,6 +58,8 @@ class LossOptions:
     box_giou: float = 1.5
     temperature: float = 0.07
     egonce_mean_of_logs: bool = False
+    egonce_original_anchors: bool = False
+    """Average Eq. 4 over the clips that were drawn, and not over their hard negatives too."""
     nouns_match_hands: bool = False
     noun_synonym_threshold: float | None = None
     reconstruction_sums_channels: bool = False

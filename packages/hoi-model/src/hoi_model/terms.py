@@ -35,6 +35,7 @@ def video_text(batch: WholeBatch) -> Tensor:
         egonce_positives(batch.verbs, batch.nouns),
         temperature=batch.options.temperature,
         mean_of_logs=batch.options.egonce_mean_of_logs,
+        anchors=batch.original if batch.options.egonce_original_anchors else None,
     )
 
 

@@ -75,7 +75,7 @@ class Batches(Dataset[StepData]):
 
     def around(self, anchors: np.ndarray, step: int, hard_negatives: bool) -> StepData:
         """This rank's share of a global batch with these clips."""
-        examples, skipped = [], []
+        examples, original, skipped = [], [], []
         for position in self.ranks.share(len(anchors)):
             rng = np.random.default_rng((self.seed, CLIP, step, position))
             anchor = int(anchors[position])
@@ -85,11 +85,11 @@ class Batches(Dataset[StepData]):
                 try:
                     sample = self._perturb(self.data.load_checked(index, self.sampling), rng)
                     examples.append((sample, self.data.labels(index), noise))
+                    original.append(index == anchor)
                 except InputError as error:
                     skipped.append(f"{self.data.name(index)}: {error}")
-        return StepData(
-            self._collate(examples), [labels.text for _, labels, _ in examples], skipped
-        )
+        texts = [labels.text for _, labels, _ in examples]
+        return StepData(self._collate(examples, original), texts, skipped)
 
     def anchors(self, step: int) -> np.ndarray:
         """The global batch of a step, before hard negatives."""
@@ -123,7 +123,9 @@ class Batches(Dataset[StepData]):
             return sample
         return Sample(sample.frames, *(perturb_boxes(b, shift, drop, rng) for b in sample[1:]))
 
-    def _collate(self, examples: Sequence[tuple[Sample, Labels, Tensor]]) -> Batch:
+    def _collate(
+        self, examples: Sequence[tuple[Sample, Labels, Tensor]], original: list[bool]
+    ) -> Batch:
         count, sampling = len(examples), self.sampling
         clips = (count, sampling.frames)
         frames = [sample.frames for sample, _, _ in examples]
@@ -137,6 +139,7 @@ class Batches(Dataset[StepData]):
             noun_targets=torch.full((count, self.max_nouns), -1),
             text_targets=torch.tensor(rows, dtype=torch.int64),
             noise=torch.empty(count, self.tubes + 1),
+            original=torch.tensor(original, dtype=torch.bool),
         )
         for row, (sample, labels, noise) in enumerate(examples):
             _, batch.hand_boxes[row], batch.object_boxes[row] = sample

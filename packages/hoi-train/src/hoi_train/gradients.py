@@ -6,23 +6,25 @@ back with its own terms. Every term is already divided by a global count, so the
 gradients are added, not averaged.
 """
 
-from collections import ChainMap
 from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.profiler import record_function
 
+from hoi_data.precision import choose_precision, tensor_cores
 from hoi_model.batch import Batch, Counts
 from hoi_model.losses import Texts
 from hoi_model.objective import Encoded, Objective
 from hoi_model.terms import SCORE
 from hoi_train.batches import DROPOUT, StepData
+from hoi_train.compiling import Compiled
 from hoi_train.ranks import Ranks
+from hoi_train.recovery import Recovery
 from hoi_train.schema import TrainOptions
-
-TEXTS_PER_PASS = 64
+from hoi_train.texts import StepTexts
 
 
 class Gradients:
@@ -36,60 +38,87 @@ class Gradients:
         """`dictionaries` holds the verbs, the nouns and the whole texts."""
         self.objective, self.model = objective, objective.model
         self.options, self.ranks = options, ranks
-        on_gpu = ranks.device.type == "cuda"
-        self.bf16 = options.precision == "bf16" or (options.precision == "auto" and on_gpu)
+        self.on_gpu = ranks.device.type == "cuda"
+        self.precision = choose_precision(options.precision, ranks.device)
         self.flat = _share_one_buffer(list(objective.parameters().values()))
-        self.words = [word for dictionary in dictionaries for word in dictionary]
         self.sizes = [len(dictionary) for dictionary in dictionaries]
-        frozen = not any(p.requires_grad for p in self.model.text.parameters())
-        self.frozen_words = self._text_features(self.words) if frozen else None
-        self.word_rows = {word: row for row, word in enumerate(self.words)}
+        words = [word for dictionary in dictionaries for word in dictionary]
+        self.texts = StepTexts(self.model, words, self.autocast)
+        self.kept = objective.kept_weights(torch.bfloat16) if self.precision == "bf16" else None
+        compiles = self.on_gpu if options.compile is None else options.compile
+        compiled = Compiled(self.model) if compiles else None
+        self.recovery = Recovery(ranks, options.micro_batch_size, compiled)
 
     def compute(self, data: StepData, step: int) -> dict[str, Tensor]:
         """Leave the global batch's gradient in every parameter, and return its terms."""
-        self.flat.zero_()
-        batch = data.batch.to(self.ranks.device)
         counts, clips_by_rank = self._count(data.batch)
-        names = list(self.objective.losses)
-        totals = torch.zeros(len(names), device=self.ranks.device)
+        totals = torch.zeros(len(self.objective.losses), device=self.ranks.device)
         if not sum(clips_by_rank):
-            return dict(zip(names, totals, strict=True))
+            self.flat.zero_()
+        else:
+            attempt = partial(self._attempt, data, step, counts, clips_by_rank, totals)
+            with (
+                tensor_cores(self.on_gpu and self.precision != "fp32"),
+                self.kept.lent() if self.kept else nullcontext(),
+            ):
+                self.recovery.persist(attempt, max(clips_by_rank))
+            self.ranks.sum_(self.flat)
+            self.ranks.sum_(totals)
+        return dict(zip(self.objective.losses, totals, strict=True))
+
+    def autocast(self) -> torch.autocast:
+        enabled = self.precision == "bf16"
+        return torch.autocast(self.ranks.device.type, torch.bfloat16, enabled=enabled)
+
+    def _attempt(
+        self, data: StepData, step: int, counts: Counts, clips_by_rank: list[int], totals: Tensor
+    ) -> None:
+        """Leave this rank's share of the gradient in `flat`, and of the terms in `totals`."""
 
         def descend(terms: dict[str, Tensor], beside: Tensor | int = 0) -> None:
             (self.objective.total(terms) + beside).backward()
             zero = totals.new_zeros(())
-            totals.add_(torch.stack([terms.get(name, zero).detach() for name in names]))
+            totals.add_(torch.stack([terms.get(n, zero).detach() for n in self.objective.losses]))
 
-        # The text side runs once. Cut off here, it collects gradients from every micro-batch.
-        embedded = self._embed_texts(data.texts)
-        text = embedded.detach().requires_grad_()
-        size = self.options.micro_batch_size or max(len(batch), 1)
-        parts = [slice(first, first + size) for first in range(0, len(batch), size)]
-
-        # The last micro-batch keeps its graph, so a batch that fits is never run twice.
-        with torch.no_grad():
-            cached = [self._encode(batch, part, step).encoding.video for part in parts[:-1]]
-        passes = [self._encode(batch, part, step) for part in parts[-1:]]
-        rows = [*cached, *(last.encoding.video.detach() for last in passes)]
-        video = torch.cat([text.detach()[:0], *rows]).float().requires_grad_()
-        descend(self._batch_terms(video, text[: len(batch)], batch, clips_by_rank))
-        assert video.grad is not None
-        if not self.ranks.is_main:  # Every rank found these terms whole, and they count once.
-            self.flat.zero_()
-            totals.zero_()
-
-        for part in reversed(parts):
-            done = passes.pop() if passes else self._encode(batch, part, step)
+        def carry_back(part: slice, done: Encoded) -> None:
             own, *dictionaries = text.split([len(batch), *self.sizes])
             texts = Texts(own[part], *dictionaries)
             terms = self.objective.clip_terms(batch[part], done, texts, counts)
-            carried = (done.encoding.video.float() * video.grad[part]).sum()
-            descend(terms, terms[SCORE] + carried)
-        if embedded.requires_grad:
-            embedded.backward(text.grad)
+            assert video.grad is not None
+            descend(terms, terms[SCORE] + (done.encoding.video.float() * video.grad[part]).sum())
 
-        self.ranks.sum_(self.flat)
-        return dict(zip(names, self.ranks.sum_(totals), strict=True))
+        def encode(index: int) -> Encoded:
+            return self._encode(inputs[index], parts[index], step)
+
+        self.flat.zero_()
+        totals.zero_()
+        parts = self.recovery.parts(len(data.batch))
+        with self.recovery.on_every_rank():
+            batch = data.batch.to(self.ranks.device)
+            # The text side runs once. Cut off here, it collects gradients from every micro-batch.
+            embedded = self.texts.embed(data.texts)
+            text = embedded.detach().requires_grad_()
+            with self.autocast():
+                inputs = [self.objective.with_frozen_features(batch[part]) for part in parts]
+            with torch.no_grad():
+                later = [encode(index).encoding.video for index in range(1, len(parts))]
+            # The largest micro-batch keeps its graph, so a batch that fits is never run twice.
+            kept = [encode(0)] if parts else []
+            rows = [text[:0], *(first.encoding.video for first in kept), *later]
+            video = torch.cat(rows).detach().float().requires_grad_()
+
+        columns = [video, text[: len(batch)], batch.verbs, batch.nouns, batch.original[:, None]]
+        everyone = self.ranks.gather(torch.cat(columns, dim=1), clips_by_rank)
+
+        with self.recovery.on_every_rank():
+            descend(self.objective.batch_terms(*everyone.split([c.shape[1] for c in columns], 1)))
+            if not self.ranks.is_main:  # Every rank found these terms whole, and they count once.
+                self.flat.zero_()
+                totals.zero_()
+            for index, part in enumerate(parts):
+                carry_back(part, kept.pop() if kept else encode(index))
+            if embedded.requires_grad:
+                embedded.backward(text.grad)
 
     def _count(self, batch: Batch) -> tuple[Counts, list[int]]:
         """The global batch's `counts`, and how many of its clips each rank has."""
@@ -102,40 +131,7 @@ class Gradients:
         place = (self.options.seed, DROPOUT, step, self.ranks.rank, part.start)
         torch.manual_seed(int(np.random.SeedSequence(place).generate_state(1)[0]))
         with self.autocast():
-            return self.objective.encode(batch[part], reconstruct=torch.is_grad_enabled())
-
-    def _batch_terms(
-        self, video: Tensor, text: Tensor, batch: Batch, clips: list[int]
-    ) -> dict[str, Tensor]:
-        columns = [video, text, batch.verbs.float(), batch.nouns.float()]
-        everyone = self.ranks.gather(torch.cat(columns, dim=1), clips)
-        return self.objective.batch_terms(*everyone.split([c.shape[1] for c in columns], dim=1))
-
-    @record_function("text")
-    def _embed_texts(self, narrations: list[str]) -> Tensor:
-        """The narrations, then each dictionary: float32 [B + V + N + A, E]."""
-        if self.frozen_words is None:
-            features = self._text_features(narrations + self.words)
-            return self.model.project_text(features)
-        new = [text for text in dict.fromkeys(narrations) if text not in self.word_rows]
-        rows = ChainMap({text: len(self.words) + i for i, text in enumerate(new)}, self.word_rows)
-        features = torch.cat([self.frozen_words, self._text_features(new)])
-        own = torch.tensor([rows[text] for text in narrations], dtype=torch.int64)
-        own = features[own.to(features.device, non_blocking=True)]
-        return self.model.project_text(torch.cat([own, self.frozen_words]))
-
-    def _text_features(self, texts: list[str]) -> Tensor:
-        if not texts:
-            return torch.empty(0, self.model.spec.text.width, device=self.ranks.device)
-        if self.model.text_cache is not None:  # Not under autocast: evaluation reads it too.
-            firsts = range(0, len(texts), TEXTS_PER_PASS)
-            parts = (texts[first : first + TEXTS_PER_PASS] for first in firsts)
-            return torch.cat([self.model.text_features(part) for part in parts])
-        with self.autocast():
-            return self.model.text_features(texts).float()
-
-    def autocast(self) -> torch.autocast:
-        return torch.autocast(self.ranks.device.type, torch.bfloat16, enabled=self.bf16)
+            return self.objective.encode(batch, reconstruct=torch.is_grad_enabled())
 
 
 def _share_one_buffer(parameters: list[torch.nn.Parameter]) -> Tensor:

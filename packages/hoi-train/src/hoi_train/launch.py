@@ -66,7 +66,8 @@ def train(
     Args:
         resume: Continue from the last checkpoint, or start if there is none.
         validate: Called on the main rank with the model, for figures to log. The one that
-            `train.best_metric` names chooses the checkpoint that the run then stands for.
+            `train.best_metric` names chooses the checkpoint that the run then stands for. If it
+            has a true `every_rank`, all ranks call it together, so that they can share the work.
         model: Trains in place, instead of what `config.model` describes. `requires_grad` says
             what changes, and checkpoints hold all of it.
         data: A path, clips or a `TrainingSet`, instead of `data.path`.

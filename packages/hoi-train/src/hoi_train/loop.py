@@ -23,7 +23,7 @@ TIMED_STEPS = (1, 3)
 
 
 class Loop:
-    """Every rank runs it and takes the same decisions. Only the main one writes and validates."""
+    """Every rank runs it and takes the same decisions. Only the main one writes."""
 
     def __init__(
         self, trainer: Trainer, run: Run, validate: Validate | None, callbacks: Sequence[Callback]
@@ -149,7 +149,7 @@ class Loop:
 
     def _validate(self) -> None:
         figures = {}
-        if self.ranks.is_main and self.validate:
+        if self.validate and (self.ranks.is_main or getattr(self.validate, "every_rank", False)):
             figures = dict(self.validate(self.trainer.model))
         named = {f"validation/{k}": value for k, value in self.ranks.from_main(figures).items()}
         self.metrics |= named

@@ -4,6 +4,7 @@ import logging
 
 import numpy as np
 
+from hoi_data.precision import computing
 from hoi_model.caching import cache_clips, clip_feature_bytes
 from hoi_train.frozen import FrozenSet
 from hoi_train.throughput import seconds
@@ -28,11 +29,13 @@ def store_features(trainer: Trainer, steps: int) -> bool:
         return False
     batches.data = frozen = FrozenSet(data, cache_clips(model), batches.sampling)
     trial = np.unique(np.linspace(0, len(data) - 1, TRIAL_CLIPS, dtype=int))
-    clip_seconds = seconds(lambda: frozen.store(trial.tolist()), ranks.device) / len(trial)
+    with computing(trainer.gradients.precision, ranks.device):
+        clip_seconds = seconds(lambda: frozen.store(trial.tolist()), ranks.device) / len(trial)
     features = clip_seconds * (len(data) - len(trial)) / ranks.size
     say(estimate(features + steps * _step_seconds(trainer, trial)))
     say(f"Frozen features come first: {gigabytes:.2g} GB, kept in {frozen.cache.folder}.")
-    frozen.store_all(ranks, batches.workers)
+    with computing(trainer.gradients.precision, ranks.device):
+        frozen.store_all(ranks, batches.workers)
     return True
 
 

@@ -13,7 +13,9 @@ import torch
 from torch.autograd import DeviceType
 
 from hoi_data import InputError
+from hoi_data.devices import inference
 from hoi_data.files import StrPath, atomic
+from hoi_model.model import FRAMES_PER_PASS
 from hoi_train.batches import StepData
 from hoi_train.launch import open_data
 from hoi_train.ranks import Ranks
@@ -56,8 +58,8 @@ def profile(config: Config, out: StrPath, *, steps: int = 5, inference: bool = F
     trainer, device = Trainer(config, open_data(config.data), ranks), ranks.device
     if inference:
         trainer.model.merge_adapters()
-    on_gpu, bf16 = device.type == "cuda", trainer.gradients.bf16
-    rate = product_rate(device, torch.bfloat16 if bf16 else torch.float32)
+    on_gpu, precision = device.type == "cuda", trainer.gradients.precision
+    rate = product_rate(device, precision)
     work = (lambda data: _infer(trainer, data)) if inference else trainer.step
     waited, clips = 0.0, 0
 
@@ -97,7 +99,7 @@ def profile(config: Config, out: StrPath, *, steps: int = 5, inference: bool = F
     stages, operators = attribute(events, on_gpu)
     return Profile(
         device=torch.cuda.get_device_name() if on_gpu else f"{torch.get_num_threads()} CPU threads",
-        precision="bf16" if bf16 else "fp32",
+        precision=precision,
         synthetic=trainer.data.synthetic,
         clips_per_step=clips_per_step,
         clips_per_second=speed,
@@ -137,8 +139,10 @@ def attribute(events: Sequence[Any], on_gpu: bool) -> tuple[Counter[str], Counte
 
 
 def _infer(trainer: Trainer, data: StepData, clips: int | None = None) -> None:
-    model, size = trainer.model, trainer.options.micro_batch_size or len(data.batch)
-    with model.inference(), trainer.gradients.autocast():
+    """As `embed_videos` runs the model: eagerly, and in passes of its size."""
+    model = trainer.model
+    size = trainer.options.micro_batch_size or max(FRAMES_PER_PASS // model.num_frames, 1)
+    with inference(model, trainer.gradients.precision):
         for frames in data.batch.frames[:clips].split(size):
             pixels = frames.to(model.device, non_blocking=True).permute(0, 1, 4, 2, 3)
             model.encode_video(model.normalise(pixels))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from hoi_data import InputError
+from hoi_data.precision import PRECISIONS
 from hoi_model.building import ModelOptions
 from hoi_model.options import LossOptions, MaskOptions
 
@@ -49,7 +50,7 @@ class TrainOptions:
     batch_size: int = 256
     """Clips a step over all ranks, before their hard negatives are added."""
     micro_batch_size: int | None = None
-    """Clips in one forward pass, hard negatives included. It changes memory, not gradients."""
+    """Clips in one forward pass, hard negatives included. By default, as many as fit the GPU."""
     learning_rate: float = 1e-5
     schedule: str = "constant"
     warmup_steps: int = 0
@@ -58,9 +59,10 @@ class TrainOptions:
     seed: int = 0
     device: str = "auto"
     precision: str = "auto"
-    """`bf16` autocast or `fp32`. `auto` is bf16 on CUDA. The weights are always float32."""
+    """`bf16`, `tf32` or `fp32`. `auto` is bf16 on a GPU that has it. Weights stay float32."""
     activation_checkpointing: bool = False
-    compile: bool = False
+    compile: bool | None = None
+    """Whether `torch.compile` runs the blocks. By default it does on a GPU."""
     save_every_steps: int = 1000
     save_every_minutes: float = 30.0
     keep_checkpoints: int = 3
@@ -83,7 +85,7 @@ class TrainOptions:
         _at_least(0, "train", self, "validate_every_epochs", "cache_gigabytes")
         _at_least(1, "train", self, "patience", "min_epoch_steps")
         _one_of("train.schedule", self.schedule, "constant", "cosine")
-        _one_of("train.precision", self.precision, "auto", "bf16", "fp32")
+        _one_of("train.precision", self.precision, *PRECISIONS)
 
 
 @dataclass

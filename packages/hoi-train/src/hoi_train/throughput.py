@@ -7,7 +7,9 @@ from dataclasses import replace
 import torch
 from torch.utils.flop_counter import FlopCounterMode, sdpa_backward_flop_count, sdpa_flop_count
 
+from hoi_data.precision import tensor_cores
 from hoi_train.batches import StepData
+from hoi_train.recovery import Recovery
 from hoi_train.trainer import Trainer
 
 MEMORY_SAVERS = ("checkpointing", "lean")
@@ -33,16 +35,18 @@ def seconds(work: Callable[[], object], device: torch.device) -> float:
     return time.perf_counter() - start
 
 
-def product_rate(device: torch.device, dtype: torch.dtype) -> float:
+def product_rate(device: torch.device, precision: str) -> float:
     """The device's FLOP a second on large matrix products: the best of a few bursts."""
     side, burst = (8192, 50) if device.type == "cuda" else (1536, 1)
+    dtype = torch.bfloat16 if precision == "bf16" else torch.float32
     a, b, out = torch.randn(3, side, side, device=device, dtype=dtype)
 
     def multiply() -> None:
         for _ in range(burst):
             torch.mm(a, b, out=out)
 
-    return burst * 2 * side**3 / min(seconds(multiply, device) for _ in range(6))
+    with tensor_cores(precision == "tf32"):
+        return burst * 2 * side**3 / min(seconds(multiply, device) for _ in range(6))
 
 
 def count_flops(work: Callable[[], object]) -> int:
@@ -58,16 +62,16 @@ def training_flops(trainer: Trainer, data: StepData) -> int:
     """The FLOPs that one more clip needs, forward and backward. Recomputation earns no credit."""
     video, gradients = trainer.model.video, trainer.gradients
     savers = {name: getattr(video, name) for name in MEMORY_SAVERS if hasattr(video, name)}
-    options = gradients.options
-    gradients.options = replace(options, micro_batch_size=None)
+    recovery, gradients.recovery = gradients.recovery, Recovery(trainer.ranks, None, None)
     vars(video).update(dict.fromkeys(savers, False))
 
     def flops(clips: int) -> int:
         copies = replace(data, batch=data.batch[[0] * clips], texts=data.texts[:1] * clips)
+        gradients.texts.rows.clear()
         return count_flops(lambda: gradients.compute(copies, 1))
 
     try:
         return flops(2) - flops(1)
     finally:
-        gradients.options = options
+        gradients.recovery = recovery
         vars(video).update(savers)

@@ -48,10 +48,6 @@ class Trainer:
         if own.model is not None:
             ranks.copy_from_main(self.model.state_dict().values())
         self.model.video.checkpointing = self.options.activation_checkpointing
-        if self.options.compile:
-            # Blocks are alike, so they compile once.
-            for part in getattr(self.model.video, "blocks", [self.model.video]):
-                part.compile()
         self.model.texts = data.commonest_texts(MAX_RANKED_TEXTS)
         texts = self.model.texts if config.loss.action else ()
         text_trains = any(p.requires_grad for p in self.model.text.parameters())
@@ -72,7 +68,7 @@ class Trainer:
         return (
             f"{self.total_steps:,} steps of {self.batches.batch_size} clips out of "
             f"{len(self.data):,}{start}; {self.gradients.flat.numel():,} parameters train on "
-            f"{self.ranks.size} x {self.ranks.device.type}."
+            f"{self.ranks.size} x {self.ranks.device.type}, in {self.gradients.precision}."
         )
 
     def step(self, data: StepData) -> None:
