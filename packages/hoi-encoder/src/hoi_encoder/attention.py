@@ -70,7 +70,11 @@ def packed_attention(packed: Tensor, groups: Groups) -> Tensor:
 def takes_kernel(x: Tensor, width: int, groups: Groups) -> bool:
     # Frames without CLS lie in memory just as PyTorch's own kernel wants them.
     suits = (groups.over_time or groups.has_cls) and width // groups.heads <= WIDEST_HEAD
-    return x.is_cuda and suits and x.dtype in KERNEL_TYPES and _kernel_works(x.device)
+    return suits and x.dtype in KERNEL_TYPES and runs_kernels(x)
+
+
+def runs_kernels(x: Tensor) -> bool:
+    return x.is_cuda and _kernel_works(x.device)
 
 
 @torch.compiler.assume_constant_result

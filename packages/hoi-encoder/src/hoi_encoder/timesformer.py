@@ -85,7 +85,7 @@ class TimeSformer(VideoTower):
         time = torch.zeros_like(self.time_embed) if self.config.image_blocks else self.time_embed
         x = (x + positions(self.space_embed, time, frames, visible)).flatten(1, 2)
         if self.cls is not None:
-            x = torch.cat([self.cls.expand(len(x), -1, -1), x], dim=1)
+            x = torch.cat([self.cls.expand(x.shape[0], -1, -1), x], dim=1)
         return self._through(range(blocks), self.pre_norm(x), frames)
 
     def upper(

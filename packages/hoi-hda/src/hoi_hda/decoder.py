@@ -87,7 +87,7 @@ class HDADecoder(nn.Module):
         )
         keys = memory + (space[:, None] + _for_frames(self.time_embed, tokens.shape[1])[:, None])
         keys, memory = keys.flatten(1, 2), memory.flatten(1, 2)
-        state = self.queries.new_zeros(len(tokens), *self.queries.shape)
+        state = self.queries.new_zeros(tokens.shape[0], *self.queries.shape)
         for layer in self.layers:
             state = layer(state, self.queries, keys, memory)
         return self.norm(state)

@@ -23,6 +23,9 @@ class StepTexts:
         self.frozen_words = self._features(words, TEXTS_PER_PASS) if frozen else None
         self.rows: dict[str, int] = {}
         self.table = torch.empty(0, model.spec.text.width, device=model.device)
+        # A text's last bits depend on those beside it, and a resumed run has other new ones.
+        exact = model.device.type == "cpu" and model.text_cache is None
+        self.new_per_pass = 1 if exact else TEXTS_PER_PASS
 
     @record_function("text")
     def embed(self, narrations: list[str]) -> Tensor:
@@ -41,9 +44,7 @@ class StepTexts:
             [text for text in dict.fromkeys(texts) if text not in self.rows],
             len(self.rows),
         )
-        # A text's last bits depend on those beside it, and a resumed run has other new ones.
-        alone = self.table.device.type == "cpu" and self.model.text_cache is None
-        self.table[first : first + len(new)] = self._features(new, 1 if alone else TEXTS_PER_PASS)
+        self.table[first : first + len(new)] = self._features(new, self.new_per_pass)
         self.rows |= {text: first + index for index, text in enumerate(new)}
         rows = torch.tensor([self.rows[text] for text in texts], dtype=torch.int64)
         return self.table[rows.to(self.table.device, non_blocking=True)]
