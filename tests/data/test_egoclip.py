@@ -1,4 +1,5 @@
 import datetime
+import json
 import pickle
 import shutil
 
@@ -6,12 +7,24 @@ import numpy as np
 import pytest
 import torch
 
-from egoclip_tree import BOXES, CLIPS, LAYOUTS, UID, best_hand, write_annotations, write_tree
+from egoclip_tree import (
+    BOXES,
+    CLIPS,
+    HEADER,
+    LAYOUTS,
+    UID,
+    best_hand,
+    line,
+    write_annotations,
+    write_tree,
+)
 from hoi_data import InputError
 from hoi_data.datasets.egoclip_boxes import read_boxes
-from hoi_data.datasets.taxonomy import read_taxonomy
+from hoi_data.datasets.taxonomy import read_class_words, read_taxonomy
+from hoi_data.history import read_history, remember
 from hoi_data.training import Sampling, check, open_training_set, prepare
-from numbered import numbers
+from hoi_data.training.tags import named_objects
+from numbered import numbers, write_numbered
 
 
 @pytest.fixture(scope="module")
@@ -95,3 +108,94 @@ def test_a_note_in_a_taxonomy_is_no_class(tmp_path):
     (tmp_path / "verbs.csv").write_text("label,group\ncut,['cut']\nAdded later\nmix,['mix']\n")
     with pytest.raises(InputError, match="line 3: has no group"):
         read_taxonomy(tmp_path / "verbs.csv")
+
+
+NARRATION = "#C C lifts the knife off the chopping boards, with her right hand."
+TAGS = {
+    321: ("napkin", ["napkin", "hand"]),
+    7: ("knife", ["knife"]),
+    102: ("chip", ["wood", "board"]),
+    9: ("chopping_board", ["chopping board"]),
+    11: ("fork", ["fork", "lifts"]),
+}
+
+
+@pytest.fixture
+def tagged(tmp_path):
+    """Two narrations that have only a hand in common."""
+    root = tmp_path / "ego4d"
+    write_annotations(root)
+    write_numbered(root / f"videos/{UID}.mp4", range(60), height=16)
+    rows = [TAGS.get(i, (f"noun_{i}", ["a"])) for i in range(582)]
+    table = "".join(f'{label},"{words}"\n' for label, words in rows)
+    (root / "narration_noun_taxonomy.csv").write_text(f"label,group\n{table}")
+    lines = [
+        line(0, 0, 1, text).replace("[0, 581]", str(tags))
+        for text, tags in ((NARRATION, list(TAGS)), ("#C C lifts a hand", [321]))
+    ]
+    (root / "egoclip.csv").write_text("\n".join([HEADER, *lines]) + "\n")
+    return root
+
+
+def nouns_of(data):
+    return [(data.labels(i).nouns, data.noun_targets(i)) for i in range(len(data))]
+
+
+def test_a_hand_is_no_napkin_and_a_board_no_chip(tagged):
+    assert nouns_of(open_training_set(tagged)) == [([7, 9, 11], [9, 7]), ([], [])]
+
+
+@pytest.mark.parametrize("earlier", [False, True])
+def test_prepared_data_gets_the_same_nouns_whenever_it_was_prepared(tagged, tmp_path, earlier):
+    source, out = open_training_set(tagged), tmp_path / "elsewhere/prepared"
+    prepare(source, out, Sampling(size=16))
+    if earlier:
+        forget_noun_words(out)
+    else:
+        shutil.rmtree(tagged)
+    assert nouns_of(open_training_set(out)) == nouns_of(source)
+
+
+def test_earlier_data_without_its_source_asks_for_the_taxonomy(tagged, tmp_path, caplog):
+    source, out = open_training_set(tagged), tmp_path / "prepared"
+    prepare(source, out, Sampling(size=16))
+    forget_noun_words(out)
+    (tagged / "egoclip.csv").unlink()
+    assert nouns_of(open_training_set(out)) == nouns_of(source)  # These go by their own names.
+    assert "Copy narration_noun_taxonomy.csv into it" in caplog.text
+    caplog.clear()
+    shutil.copy(tagged / "narration_noun_taxonomy.csv", out)
+    assert open_training_set(out).noun_words == source.noun_words and not caplog.text
+
+
+def forget_noun_words(folder):
+    record = json.loads((folder / "prepared.json").read_text())
+    del record["noun_words"]
+    (folder / "prepared.json").write_text(json.dumps(record))
+
+
+def test_the_digest_is_of_the_tags_as_published(tagged):
+    data = open_training_set(tagged)
+    digest, data.noun_words = data.digest(), ()
+    assert data.digest() == digest and 321 in data.labels(0).nouns
+
+
+def test_a_run_says_how_it_used_the_tags(tagged, tmp_path):
+    data, run = open_training_set(tagged), tmp_path / "run"
+    (run / "checkpoints").mkdir(parents=True)
+    (run / "run.json").write_text(json.dumps({"verbs": data.verbs, "nouns": data.nouns}))
+    assert read_history(run).noun_tags == ("raw",)
+    begun_again = shutil.copytree(run, tmp_path / "again")
+    (run / "checkpoints/step-1.safetensors").touch()
+    for folder, expected in ((run, ("filtered", "raw")), (begun_again, ("filtered",))):
+        remember(data, folder)
+        assert read_history(folder).noun_tags == expected
+
+
+def test_the_real_record_trains_towards_its_knife_and_board(sample_data):
+    path = sample_data / "ego4d/narration_noun_taxonomy.egoexolearn.csv"
+    names, words = read_taxonomy(path), read_class_words(path)
+    tags = [names.index(name) for name in ("napkin", "knife", "wood", "chopping board")]
+    text = "#C C picks up the knife from the chopping board with her right hand"
+    assert tags[0] == 321 and "hand" in words[321]
+    assert named_objects(text, tags, words) == {"chopping board": tags[3], "knife": tags[1]}

@@ -1,16 +1,20 @@
 """What a run was trained on: its texts to rank, and its footage to keep out of tests."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from hoi_data.datasets.egoclip import NOUN_CLASSES, VERB_CLASSES
 from hoi_data.errors import InputError
 from hoi_data.files import StrPath, read_json, read_text
 from hoi_data.training import TrainingSet, WorldSet, open_training_set
 from hoi_data.training.seen import RECORD, Seen
 from hoi_data.training.summarising import seen_in
+from hoi_data.training.tags import TaggedSet
 from hoi_data.world import World
 
 RUN_RECORD, RUN_CONFIG = "run.json", "config.yaml"
@@ -26,6 +30,8 @@ def remember(data: TrainingSet, run: Path, origin: Path | None = None) -> None:
     yet, only they say what it has seen so far.
     """
     seen = seen_in(data) | (read_history(origin) if origin else Seen())
+    if isinstance(data, TaggedSet) and data.noun_words:
+        seen |= Seen(noun_tags=("filtered",))
     if any(run.glob("checkpoints/*.safetensors")):  # Otherwise nothing learnt earlier was kept.
         seen |= _own_history(run)
     seen.write(run)
@@ -66,7 +72,35 @@ def read_history(model: StrPath) -> Seen:
     return seen if run else seen | Seen.not_known(f"{source} is not in a run folder")
 
 
+def read_recipe(model: StrPath) -> dict[str, Any]:
+    """The config of a run, or of a checkpoint in one, by dotted key. Empty for any other model."""
+
+    def leaves(node: Any, *path: str) -> Iterator[tuple[str, Any]]:
+        if not isinstance(node, dict):
+            yield ".".join(path), node
+            return
+        for name, child in node.items():
+            yield from leaves(child, *path, str(name))
+
+    return dict(leaves(_config(run))) if (run := find_run(model)) else {}
+
+
 def _own_history(run: Path) -> Seen:
+    seen = _own_data(run)
+    with suppress(InputError):
+        record = read_json(run / RUN_RECORD)
+        sizes = [len(record.get(kind, ())) for kind in ("verbs", "nouns")]
+        # Up to 0.2, runs took EgoClip's tags as they are, and did not say so.
+        if sizes == [VERB_CLASSES, NOUN_CLASSES] and not _says_how_tags_were_used(run):
+            return replace(seen, noun_tags=("raw",))
+    return seen
+
+
+def _says_how_tags_were_used(run: Path) -> bool:
+    return (run / RECORD).exists() and "noun_tags" in read_json(run / RECORD)
+
+
+def _own_data(run: Path) -> Seen:
     if (run / RECORD).exists():
         return Seen.read(run)
     try:

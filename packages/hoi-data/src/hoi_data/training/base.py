@@ -147,6 +147,14 @@ class TrainingSet(ABC):
         return any(boxes.any() for boxes in self.load_checked(index, sampling)[1:])
 
     def labels(self, index: int) -> Labels:
+        """A clip's text, and the verbs and nouns by which it is like other clips."""
+        return self._stored_labels(index)
+
+    def noun_targets(self, index: int) -> list[int]:
+        """The distinct nouns that a clip's object queries are to name, the chief one first."""
+        return list(dict.fromkeys(self.labels(index).nouns))
+
+    def _stored_labels(self, index: int) -> Labels:
         return Labels(*(column[index].as_py() for column in self._columns))
 
     def commonest_texts(self, count: int) -> tuple[str, ...]:
@@ -165,5 +173,5 @@ class TrainingSet(ABC):
 
     def digest(self) -> str:
         """Tells one dataset from another, by its size, its dictionaries and some of its labels."""
-        some = [self.labels(i) for i in range(0, len(self), len(self) // 1000 + 1)]
+        some = [self._stored_labels(i) for i in range(0, len(self), len(self) // 1000 + 1)]
         return hashlib.sha256(repr((len(self), self.verbs, self.nouns, some)).encode()).hexdigest()

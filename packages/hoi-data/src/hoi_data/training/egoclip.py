@@ -1,6 +1,7 @@
 """EgoClip for training, from a folder that holds its files as they were downloaded."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
@@ -11,10 +12,11 @@ import pyarrow as pa
 from hoi_data.datasets import ego4d
 from hoi_data.datasets.egoclip import NOUN_CLASSES, VERB_CLASSES, read_egoclip
 from hoi_data.datasets.egoclip_boxes import read_boxes
-from hoi_data.datasets.taxonomy import read_taxonomy
+from hoi_data.datasets.taxonomy import read_class_words, read_taxonomy
 from hoi_data.errors import InputError
 from hoi_data.finding import walk
 from hoi_data.training.base import Sampling
+from hoi_data.training.tags import TaggedSet
 from hoi_data.training.videos import Plan, VideoSet
 from hoi_data.versions import media_stamp
 from hoi_data.video import Video, open_video
@@ -23,6 +25,7 @@ log = logging.getLogger(__name__)
 
 WINDOW_SECONDS = 600
 """A hard negative comes from the same video and the same window."""
+CLIP_NAME = r"^(?P<uid>[\w-]+) at (?P<start>-?\d+\.\d+) s$"
 
 _ANNOTATIONS = "Ego4D's annotations, https://ego4d-data.org"
 _BOXES = "hand_object_clip_per_video_4f_lavila_narrator_640"
@@ -65,7 +68,7 @@ class EgoClipFiles:
         return cls(root, **found)
 
 
-class EgoClipSet(VideoSet):
+class EgoClipSet(TaggedSet, VideoSet):
     def __init__(self, files: EgoClipFiles) -> None:
         verbs, nouns = _classes(files.verbs, VERB_CLASSES), _classes(files.nouns, NOUN_CLASSES)
         table, self.malformed = read_egoclip(files.table)
@@ -78,6 +81,7 @@ class EgoClipSet(VideoSet):
         groups = pa.array(self.video_ids * (windows.max() + 1) + windows, pa.int64())
         labels = table.select(["text", "verbs", "nouns"]).append_column("group", groups)
         super().__init__(labels, verbs, nouns)
+        self.noun_words = read_class_words(files.nouns)[:NOUN_CLASSES]
         self.videos = ego4d.find_video_folder(files.root, set(self.uids))
         self.boxes, self.path = files.boxes, files.table
 
@@ -102,6 +106,17 @@ class EgoClipSet(VideoSet):
 
     def _uid(self, index: int) -> str:
         return str(self.uids[self.video_ids[index]])
+
+
+def find_noun_words(places: Iterable[Path]) -> list[list[str]] | None:
+    """The words of each noun class, from the first of these folders to hold Ego4D's taxonomy."""
+    for place in filter(Path.is_dir, places):
+        for folder, _, files in walk(place, sure_depth=0):
+            for name in files:
+                if fnmatch(name.lower(), PARTS["nouns"][0]):
+                    _classes(folder / name, NOUN_CLASSES)
+                    return read_class_words(folder / name)[:NOUN_CLASSES]
+    return None
 
 
 def _classes(path: Path, count: int) -> list[str]:

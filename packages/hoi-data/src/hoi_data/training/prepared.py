@@ -1,5 +1,7 @@
 """Prepared data: sampled frames, boxes and labels in memory-mapped Arrow files."""
 
+import logging
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +10,15 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from hoi_data.datasets.egoclip import NOUN_CLASSES
 from hoi_data.errors import InputError
 from hoi_data.files import check_format_version, read_json
 from hoi_data.resize import resize_to_bytes
-from hoi_data.training.base import Sample, Sampling, TrainingSet
+from hoi_data.training.base import Sample, Sampling
+from hoi_data.training.egoclip import CLIP_NAME, PARTS, find_noun_words
+from hoi_data.training.tags import TaggedSet
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 2
 """Version 1 does not record what its clips were made from, so an update decodes them all."""
@@ -53,7 +60,7 @@ def read_record(folder: Path) -> dict[str, Any]:
     return dict(record)
 
 
-class PreparedSet(TrainingSet):
+class PreparedSet(TaggedSet):
     def __init__(self, folder: Path) -> None:
         record = read_record(folder)
         if not (folder / INDEX).exists():
@@ -63,6 +70,23 @@ class PreparedSet(TrainingSet):
         self.stored = Sampling(**record["sampling"])
         self._written = {path: path.stat().st_mtime_ns for path in shard_paths(folder)}
         self._shards: dict[int, pa.ipc.RecordBatchFileReader] = {}
+        self.noun_words = record["noun_words"] if "noun_words" in record else self._words(record)
+
+    def _words(self, record: dict[str, Any]) -> list[list[str]]:
+        """The words of EgoClip's noun classes, for data from before the record kept them."""
+        if len(self.nouns) != NOUN_CLASSES or not re.fullmatch(CLIP_NAME, self.name(0)):
+            return []
+        places = [self.folder]
+        if (table := self.folder / (record.get("source") or "")).is_file():
+            # The table may lie in one folder of the download, and the taxonomy in another.
+            places += table.resolve().parents[:2]
+        if words := find_noun_words(places):
+            return words
+        log.warning(
+            f"{self.folder}: does not list the words of its noun classes, so a noun is a target "
+            f"only under its class's own name. Copy {PARTS['nouns'][0].replace('*', '')} into it."
+        )
+        return [[noun] for noun in self.nouns]
 
     def name(self, index: int) -> str:
         return str(self.table["name"][index].as_py())

@@ -21,6 +21,7 @@ from hoi_data.training.labels import LABELS
 from hoi_data.training.parallel import parallel_map
 from hoi_data.training.shards import Shard, ShardWriter, StoredRows
 from hoi_data.training.summarising import seen_in
+from hoi_data.training.tags import TaggedSet
 from hoi_data.training.videos import VideoSet
 
 CLIPS_PER_SHARD = (16, 8192)
@@ -117,6 +118,7 @@ def _record(out: Path, data: VideoSet, sampling: Sampling, lossless: bool) -> di
         "synthetic": data.synthetic,
         "verbs": data.verbs,
         "nouns": data.nouns,
+        "noun_words": data.noun_words if isinstance(data, TaggedSet) else [],
     }
 
 

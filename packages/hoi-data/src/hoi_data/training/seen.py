@@ -34,6 +34,8 @@ class Seen:
     worlds: tuple[World, ...] = ()
     unknown: tuple[str, ...] = ()
     """Why some of the footage is not known, each reason as a clause."""
+    noun_tags: tuple[str, ...] = ()
+    """How EgoClip's noun tags were trained on, if they were: `raw`, `filtered` or both in turn."""
 
     @classmethod
     def not_known(cls, reason: str) -> "Seen":
@@ -47,6 +49,7 @@ class Seen:
             footage=self.footage | other.footage,
             worlds=tuple(dict.fromkeys(self.worlds + other.worlds)),
             unknown=tuple(dict.fromkeys(self.unknown + other.unknown)),
+            noun_tags=tuple(sorted({*self.noun_tags, *other.noun_tags})),
         )
 
     def overlaps(self, clips: Sequence[Clip]) -> list[str]:
@@ -75,6 +78,7 @@ class Seen:
         record = {
             "format_version": FORMAT_VERSION,
             "unknown": self.unknown,
+            "noun_tags": self.noun_tags,
             "worlds": [asdict(world) for world in self.worlds],
             "has_every_text": self.has_every_text,
             "texts": self.texts,
@@ -94,6 +98,7 @@ class Seen:
                 footage=footage,
                 worlds=tuple(World(**world) for world in record["worlds"]),
                 unknown=tuple(record["unknown"]),
+                noun_tags=tuple(record.get("noun_tags", ())),
             )
         except (OSError, KeyError, TypeError, pa.ArrowException):
             raise InputError(

@@ -9,14 +9,13 @@ import pyarrow.compute as pc
 
 from hoi_data.errors import InputError
 from hoi_data.training.base import TrainingSet
-from hoi_data.training.egoclip import EgoClipSet
+from hoi_data.training.egoclip import CLIP_NAME, EgoClipSet
 from hoi_data.training.generated import WorldSet
 from hoi_data.training.manifests import ManifestSet
 from hoi_data.training.opening import open_training_set
 from hoi_data.training.prepared import PreparedSet, read_record
 from hoi_data.training.seen import MAX_TEXTS, RECORD, Seen, clip_footage, ego4d_footage
 
-EGOCLIP_NAME = r"^(?P<uid>[\w-]+) at (?P<start>-?\d+\.\d+) s$"
 EGOCLIP_SECONDS = 1.0
 """About the length of its clips, of which a name gives only the start."""
 
@@ -52,8 +51,8 @@ def _trace(data: PreparedSet) -> Seen:
             same = source.digest() == record["source_digest"] or _same_texts(source, data)
             if same and len(seen.footage.keys):
                 return seen
-    if re.fullmatch(EGOCLIP_NAME, first):
-        uids, starts = pc.extract_regex(data.table["name"].combine_chunks(), EGOCLIP_NAME).flatten()
+    if re.fullmatch(CLIP_NAME, first):
+        uids, starts = pc.extract_regex(data.table["name"].combine_chunks(), CLIP_NAME).flatten()
         uids, starts = uids.dictionary_encode(), starts.cast("float64").to_numpy()
         videos, ends = uids.indices.to_numpy(), starts + EGOCLIP_SECONDS
         return Seen(footage=ego4d_footage(uids.dictionary.to_pylist(), videos, starts, ends))
