@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from functools import partial
 
 import pytest
 
@@ -19,7 +20,7 @@ VISOR_VIDEOS = """
 """
 
 
-def write_testbed(folder, labels, keys, videos, groups=()):
+def write_testbed(folder, labels, keys, videos, groups=(), noun_classes=()):
     """Clip n of each variant is second n of its video."""
     for variant, video in videos.items():
         clips = [
@@ -32,6 +33,7 @@ def write_testbed(folder, labels, keys, videos, groups=()):
                 verbs=(verb,),
                 nouns=(noun,),
                 verb_class=verb_class,
+                noun_class=noun_classes[n] if noun_classes else None,
             )
             for n, (verb, verb_class, noun) in enumerate(labels)
         ]
@@ -86,6 +88,7 @@ def test_drops_are_taken_from_the_clips_that_a_variant_alters(testbed):
     model = Oracle(lambda codes: wrong.get(codes[0], SPOKEN[codes[0] % 10]))
     result = evaluate(model, "dehoi", testbed)
     top1 = {name: value for name, value in result.metrics.items() if "top1" in name}
+    top1 = {name: value for name, value in top1.items() if "mean_class" not in name}
     assert top1 == pytest.approx(
         {
             "original_top1": 100,
@@ -99,6 +102,51 @@ def test_drops_are_taken_from_the_clips_that_a_variant_alters(testbed):
     )
     rinse = result.per_verb["rinse"]
     assert (rinse["count"], rinse["original_top1"], rinse["hand_centric_top1"]) == (1, 100, 0)
+
+
+def test_a_cue_is_worth_its_score_above_neither(testbed):
+    write_testbed(
+        testbed, LABELS, KEYS, {"neither": write_coded(testbed / "n.mp4", range(40, 43), fps=1)}
+    )
+    wrong = {11, 41, 42}
+    model = Oracle(lambda codes: "bake cup" if codes[0] in wrong else SPOKEN[codes[0] % 10])
+    metrics = evaluate(model, "dehoi", testbed).metrics
+    names = "neither_top1 neither_top1_drop {0}_top1_over_neither {1}_top1_over_neither"
+    found = [metrics[name] for name in names.format(*VARIANTS[1:]).split()]
+    assert found == pytest.approx([100 / 3, 200 / 3, 100 / 3, 200 / 3])
+
+
+def scored(folder, labels, groups, **options):
+    """By a model that always answers `take`."""
+    video = write_coded(folder / "all.mp4", range(len(labels)), fps=1)
+    labels = [(verb, KEYS.index(verb), noun) for verb, noun in map(str.split, labels)]
+    write_testbed(folder, labels, KEYS, dict.fromkeys(VARIANTS, video), groups)
+    model = Oracle(lambda codes: f"take {labels[codes[0]][2]}")
+    return evaluate(model, "dehoi", folder, frames=1, **options)
+
+
+def test_the_commonest_verb_does_not_win_the_mean_over_classes(tmp_path):
+    result = scored(tmp_path, ["take cup"] * 9 + ["mix cup"], "abcdefghij")
+    figures = (result.metrics, result.best_constant, result.noun_prior)
+    assert [each["original_top1"] for each in figures] == [90] * 3
+    assert [each["original_mean_class_top1"] for each in figures] == [50] * 3
+
+
+@pytest.mark.parametrize(
+    ("groups", "expected"),
+    [("abab", 100), ("aabb", 0), (["P01_11", "P01_12", "P02_11", "P02_101"], 0), ("aaaa", None)],
+)
+def test_the_noun_prior_never_learns_from_the_group_that_it_answers(tmp_path, groups, expected):
+    result = scored(tmp_path, ["wash cup", "wash cup", "mix rice", "mix rice"], groups)
+    assert result.noun_prior.get("hand_centric_top1") == expected
+
+
+def test_nine_copies_of_each_clip_narrow_no_interval(tmp_path):
+    labels, groups = ["take cup"] * 8 + ["mix cup"] * 12, [f"g{n}" for n in range(20)]
+    once, nine = scored(tmp_path, labels, groups), scored(tmp_path, labels * 9, groups * 9)
+    assert nine.intervals["original_top1"] == pytest.approx(once.intervals["original_top1"])
+    assert (nine.count, nine.groups, nine.notes) == (180, 20, [])
+    assert "only 4 groups" in scored(tmp_path, labels, "abcd" * 5).notes[-1]
 
 
 def test_a_clip_that_is_unreadable_in_one_variant_leaves_all(world, tmp_path):
@@ -169,14 +217,40 @@ def test_real_labels(sample_data, tmp_path):
     labels = [(row["verb"], int(row["verb_class"]), row["noun"]) for row in rows]
     video = write_coded(tmp_path / "all.mp4", range(len(rows)), fps=1)
     keys = [row["key"] for row in read("verb_classes")]
-    write_testbed(tmp_path, labels, keys, dict.fromkeys(VARIANTS, video))
+    columns = [row["video_id"] for row in rows], [int(row["noun_class"]) for row in rows]
+    write_testbed(tmp_path, labels, keys, dict.fromkeys(VARIANTS, video), *columns)
+    (tmp_path / "labels.csv").symlink_to(sample_data / "ek100/EPIC_100_validation.csv")
 
     best = evaluate(Oracle(sentence), "dehoi", tmp_path, frames=1)
     assert (best.count, best.protocol["candidates"]) == (3147, 97)
     assert [best.metrics[f"{variant}_top1"] for variant in VARIANTS] == [100] * 3
     assert best.best_constant["original_top1"] == pytest.approx(21.0, abs=0.05)
+    assert (best.groups, best.protocol["prior_fitted_on"]) == (14, 9668)
+    assert [round(best.noun_prior[f"original_top{k}"], 1) for k in (1, 5)] == [32.7, 74.7]
 
+    (tmp_path / "labels.csv").unlink()
     write_testbed(tmp_path, labels[::10], keys, dict.fromkeys(VARIANTS, video))
     constant = evaluate(Constant(), "dehoi", tmp_path, frames=1)
     assert constant.metrics["hand_centric_top1"] == pytest.approx(100 / 97)
     assert constant.metrics["hand_centric_top5"] == pytest.approx(500 / 97)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("P02,2,7\nP02,4,8\nP02,4,8\nP01,0,7\nP01,0,7", 50),
+        ("P02,2,7\nP02,9,8", "line 3: lacks .* a verb_class"),
+        ("", "has no labels"),
+    ],
+)
+def test_the_noun_prior_can_be_fitted_on_other_labels(tmp_path, text, expected):
+    video = write_coded(tmp_path / "all.mp4", range(2), fps=1)
+    labels = [("rinse", 2, "mug"), ("take", 0, "rice")]
+    write_testbed(tmp_path, labels, KEYS, dict.fromkeys(VARIANTS, video), ["P01_11"] * 2, [7, 8])
+    (path := tmp_path / "mine.csv").write_text(f"participant_id,verb_class,noun_class\n{text}")
+    score = partial(evaluate, Constant(), "dehoi", tmp_path, settings={"prior_labels": path})
+    if isinstance(expected, str):
+        with pytest.raises(InputError, match=expected):
+            score()
+    else:
+        assert score().noun_prior["original_top1"] == expected

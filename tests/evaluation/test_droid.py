@@ -1,3 +1,5 @@
+import ast
+import csv
 import json
 import shutil
 
@@ -9,6 +11,7 @@ import pytest
 from evaluation.models import Constant, Oracle, coded_frame, write_coded
 from hoi_data import InputError
 from hoi_eval import evaluate
+from hoi_eval.suites.epic_verbs import CLASSES, class_of
 from hoi_eval.suites.instructions import VERBS, Action, single_action
 
 EPISODES = [
@@ -24,6 +27,7 @@ FAILED = 6
 VIEWS = ("left", "right", "wrist")
 KEYS = [f"observation.images.{name}_left" for name in ("exterior_1", "exterior_2", "wrist")]
 LENGTH = 5
+KINDS = ("top1", "top5", "mean_class_top1")
 
 
 def codes(episode, view):
@@ -68,6 +72,7 @@ def frame_rows(episode):
     row = {
         "episode_index": episode,
         "is_episode_successful": episode != FAILED,
+        "building": f"hall {episode // 2}",
         "camera_extrinsics.exterior_1_left": [0.2, y, 0.3, 0.0, 0.0, 0.0],
         "camera_extrinsics.exterior_2_left": [0.2, -y, 0.3, 0.0, 0.0, 0.0],
     }
@@ -84,7 +89,7 @@ def write_raw(root, instructions=tuple(text for text, _ in EPISODES)):
     for n in range(len(instructions)):
         outcome = "failure" if n == FAILED else "success"
         folder = root / f"1.0.1/LAB/{outcome}/2023-08-12/Sat_Aug_12_16_26_{n:02}_2023"
-        record = {"uuid": f"LAB+{n}", "success": None}
+        record = {"uuid": f"LAB+{n}", "success": None, "building": f"hall {n // 2}"}
         for serial, view in enumerate(cameras(n)):
             write_coded(folder / f"recordings/MP4/{serial}.mp4", codes(n, view), fps=60)
             record[f"{view}_mp4_path"] = f"{outcome}/16:26:{n}/recordings/MP4/{serial}.mp4"
@@ -142,7 +147,7 @@ def dataset(request, tmp_path_factory):
 
 def test_oracle_scores_100_on_the_single_verb_episodes(dataset):
     result = evaluate(model := oracle(), "droid", dataset)
-    assert result.metrics == {f"{view}_top{k}": 100 for view in VIEWS for k in (1, 5)}
+    assert result.metrics == {f"{view}_{kind}": 100 for view in VIEWS for kind in KINDS}
     assert (result.count, result.skipped) == (4, [])
     assert result.protocol["verbs"] == ["put", "open", "turn off"]
     assert {(len(clip), len(set(clip))) for clip in model.clips} == {(16, 1)}
@@ -155,15 +160,60 @@ def test_views_go_by_side_and_not_by_camera_number(dataset):
 
 def test_constant_model_scores_chance(dataset):
     result = evaluate(Constant(), "droid", dataset)
-    assert result.metrics["wrist_top1"] == pytest.approx(100 / 3)
+    assert result.metrics["wrist_top1"] == pytest.approx(100 / 97)
     assert result.metrics == pytest.approx(result.chance)
     assert result.best_constant["wrist_top1"] == 50
+    # Buildings 0 and 1 teach each other to put. Building 2 holds the other two verbs.
+    assert (result.groups, result.noun_prior["wrist_top1"]) == (3, pytest.approx(100 / 6))
+
+
+def test_wrong_answers_are_the_other_classes_of_epic_kitchens(tmp_path):
+    write_raw(tmp_path, ["Place the cup", "Unstack the bowls"])
+    result = evaluate(model := Oracle(lambda found: "place cup"), "droid", tmp_path, frames=1)
+    offered = {noun: {t for t in model.texts if t.endswith(noun)} for noun in ("cup", "bowls")}
+    assert offered["cup"] == {f"{verb} cup" for verb in {*CLASSES, "place"} - {"put"}}
+    assert offered["bowls"] == {f"{verb} bowls" for verb in (*CLASSES, "unstack")}
+    assert (result.protocol["negatives"], result.per_verb["place"]["left_top1"]) == ("epic", 100)
+
+
+def test_the_classes_are_those_of_the_real_taxonomy(sample_data):
+    with (sample_data / "ek100/EPIC_100_verb_classes.csv").open() as file:
+        rows = [{k: v.replace("-", " ") for k, v in row.items()} for row in csv.DictReader(file)]
+    assert tuple(row["key"] for row in rows) == CLASSES
+    listed = {verb: row["key"] for row in rows for verb in ast.literal_eval(row["instances"])}
+    for verb in (*VERBS, "turn on", "turn off", "switch on", "switch off"):
+        assert class_of(verb) == listed.get(verb)
+
+
+@pytest.mark.parametrize("prefix", ["observation.images.", "observation.image.", ""])
+def test_cameras_may_be_named_as_in_rlds(tmp_path, monkeypatch, prefix):
+    names = ("exterior_image_1_left", "exterior_image_2_left", "wrist_image_left")
+    monkeypatch.setitem(globals(), "KEYS", [prefix + name for name in names])
+    write_v2(tmp_path)
+    metrics = evaluate(oracle(["left", "wrist"]), "droid", tmp_path, frames=1).metrics
+    assert [metrics[f"{view}_top1"] for view in VIEWS] == [100, 0, 100]
+
+
+def test_an_episode_whose_outcome_is_lost_is_no_success(tmp_path):
+    write_v2(tmp_path)
+    next(tmp_path.rglob(f"episode_{FAILED:06d}.parquet")).unlink()
+    result = evaluate(Constant(), "droid", tmp_path, frames=1)
+    assert (result.count, [item["id"] for item in result.skipped]) == (4, [str(FAILED)])
+
+
+def test_an_outcome_is_found_in_another_table_than_the_index_names(tmp_path):
+    write_v3(tmp_path)
+    for file, episodes in enumerate((range(5), range(5, len(EPISODES)))):
+        rows = [row for n in episodes for row in frame_rows(n)]
+        write_table(tmp_path / f"data/chunk-000/file-{file:03d}.parquet", rows)
+    result = evaluate(oracle(), "droid", tmp_path, frames=1)
+    assert (result.count, result.skipped, result.metrics["left_top1"]) == (4, [], 100)
 
 
 def test_only_the_20_commonest_verbs_are_kept(tmp_path):
     verbs = sorted(VERBS)[:22]
     write_raw(tmp_path, [f"{verb} the cup" for verb in [*verbs, verbs[-1]]])
-    result = evaluate(Constant(), "droid", tmp_path, frames=1)
+    result = evaluate(Constant(), "droid", tmp_path, frames=1, settings={"negatives": "droid"})
     del verbs[FAILED]
     assert result.protocol["verbs"] == [verbs[-1], *verbs[:19]]
     assert (result.count, result.metrics["left_top1"], result.metrics["left_top5"]) == (21, 5, 25)
@@ -213,7 +263,8 @@ def test_real_lerobot_metadata_with_two_cameras_and_no_tables(sample_data, tmp_p
             write_coded(tmp_path / f"videos/chunk-000/{key}/episode_{n:06d}.mp4", [n] * LENGTH)
     sentences = {1: "put blue block", 2: "move bottom right tip of duvet"}
     result = evaluate(Oracle(lambda found: sentences[found[0]]), "droid", tmp_path)
-    assert result.metrics == {f"{v}_top{k}": 100 for v in ("exterior_1", "wrist") for k in (1, 5)}
+    assert result.metrics == {f"{v}_{kind}": 100 for v in ("exterior_1", "wrist") for kind in KINDS}
+    assert any("which episodes failed" in note for note in result.notes)
     assert "tell left from right" in result.notes[-1]
 
 

@@ -1,5 +1,6 @@
 import json
 
+import av
 import pytest
 
 from evaluation.models import Constant, Oracle, write_coded
@@ -71,6 +72,51 @@ def test_a_model_that_only_tells_videos_apart_passes_inter_and_not_intra(tmp_pat
 
     result = evaluate(Scenery(lambda codes: codes[0] // 10), "egomcq", write_dataset(tmp_path))
     assert result.metrics == {"inter": 100, "intra": 20}
+
+
+def frames_shown(folder, start, end):
+    """Of a video whose 90 frames show their own numbers."""
+    choice = {"video_uid": UIDS[0], "clip_start": start, "clip_end": end, "clip_text": "C"}
+    write_questions(folder, [question(2, [choice] * 5, 0)])
+    result = evaluate(model := Oracle(str), "egomcq", folder)
+    assert result.protocol["frame_rule"] == "upstream"
+    return model.clips[0]
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "frames"),
+    # From Helping Hands' reader.
+    [
+        (0.31, 1.29, [12, 19, 26, 33]),
+        (1.016, 1.05, [30, 31, 32, 32]),
+        (-0.2, 0.8, [3, 9, 14, 20]),
+        (2.5, 4.9, [77, 80, 83, 87]),
+    ],
+)
+@pytest.mark.parametrize("fps", [30, 60])
+def test_frames_are_those_of_upstream_even_past_the_end(tmp_path, start, end, frames, fps):
+    write_coded(tmp_path / f"{UIDS[0]}.mp4", [30 * n // fps for n in range(3 * fps)], fps)
+    assert frames_shown(tmp_path, start, end) == pytest.approx(frames, abs=fps > 30 and end > 3)
+
+
+def test_a_clip_that_begins_past_the_end_is_not_replaced(tmp_path):
+    write_coded(tmp_path / f"{UIDS[0]}.mp4", range(90))
+    with pytest.raises(InputError, match="has 90 frames"):
+        frames_shown(tmp_path, 3.1, 4)
+
+
+@pytest.mark.parametrize("header", [False, True])
+def test_an_empty_last_chunk_is_passed_over(tmp_path, header):
+    write_coded(tmp_path / f"{UIDS[0]}/0.mp4", range(90))
+    (last := tmp_path / f"{UIDS[0]}/1.mp4").touch()
+    if header:
+        with av.open(str(last), "w") as container:
+            container.add_stream("libx264", 30)
+            container.start_encoding()
+    assert frames_shown(tmp_path, 2.5, 4.9) == [77, 80, 83, 87]
+    last.write_bytes(bytes(2**15))
+    with pytest.raises(InputError, match=r"1\.mp4"):
+        frames_shown(tmp_path, 2.5, 4.9)
 
 
 def test_a_question_with_an_unreadable_choice_is_skipped(tmp_path):

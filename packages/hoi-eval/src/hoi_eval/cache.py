@@ -13,6 +13,7 @@ import numpy as np
 
 from hoi_data.downloads import cache_folder
 from hoi_data.files import atomic
+from hoi_data.versions import source_stamp
 from hoi_data.video import READING_VERSION
 from hoi_eval.shots import Input
 
@@ -41,7 +42,7 @@ class EmbeddingCache:
         if isinstance(item, str):
             return _digest(item)
         for source in set(item.sources) - self._stamps.keys():
-            self._stamps[source] = _stamp(source)
+            self._stamps[source] = source_stamp(source)
         return _digest([self._stamps[path] for path in item.sources], item.selection, self._decoder)
 
     def load(self, keys: Collection[str]) -> dict[str, np.ndarray]:
@@ -72,18 +73,6 @@ class EmbeddingCache:
                 np.savez(partial, keys=list(unsaved), vectors=np.stack(list(unsaved.values())))
         except OSError as error:  # The scores do not depend on the cache.
             log.warning("Embeddings are not being cached (%s). Set HOI_CACHE elsewhere.", error)
-
-
-def _stamp(source: Path) -> str:
-    """Changes when a file does, or any file in a folder of frames or chunks."""
-    try:
-        files = sorted(source.iterdir()) if source.is_dir() else [source]
-        states = [(file.name, file.stat()) for file in files]
-    except OSError:
-        return uuid.uuid4().hex  # Matches nothing. Reading the source will say what is wrong.
-    # The change time catches a copy that kept the size and the modification time.
-    facts = [(name, state.st_size, state.st_mtime_ns, state.st_ctime_ns) for name, state in states]
-    return _digest(str(source.resolve()), facts)
 
 
 def _digest(*parts: object) -> str:

@@ -124,12 +124,6 @@ def mean_class_accuracy(outcomes: Sequence[Outcome], classes: Sequence[str]) -> 
     return replace(accuracy(outcomes), classes=truth, best_constant=100 / len({*truth.values()}))
 
 
-def top1_and_top5(outcomes: Outcomes) -> dict[str, Score]:
-    return {
-        f"{task}_top{k}": accuracy(found, k) for task, found in outcomes.items() for k in (1, 5)
-    }
-
-
 def examples(outcomes: Outcomes) -> list[Example]:
     """A seeded draw of each task's successes and failures. Ties are neither."""
     drawn = []

@@ -17,6 +17,7 @@ from hoi_data.resize import resize_mode
 from hoi_data.testbeds import finished_record
 from hoi_data.texts import Candidate, distinct, read_texts
 from hoi_data.training.seen import Seen
+from hoi_eval.ablations import ablated_settings
 from hoi_eval.embedding import Embedder
 from hoi_eval.fairness import compared_with, origin_of, training_of
 from hoi_eval.layout import Layout
@@ -154,6 +155,7 @@ def evaluate_suites(
             {suite.name: _score(suite, scorer, seen) for suite in opened},
             name=name or str(origin_of(loaded) or type(loaded).__name__),
             fingerprint=getattr(loaded, "fingerprint", None),
+            recipe=ablated_settings(run or origin_of(loaded)),
             data={suite.name: str(suite.data) if paths else WORLD for suite in opened},
             not_run=not_run,
             decoder=decoder,
@@ -215,7 +217,12 @@ def _score(suite: Suite, scorer: Scorer, seen: Seen | None) -> SuiteResult:
         protocol["resize"] = mode
     if any(clip.synthetic for clip in suite.clips):
         protocol["synthetic"] = True
-    result = replace(grouped(result, suite.groups), protocol=protocol, _layout=Layout.of(suite))
+    if seen and seen.noun_tags:
+        protocol["trained_on_noun_tags"] = " and ".join(seen.noun_tags)
+    layout = Layout.of(suite)
+    if not suite.is_as_published(result.count, protocol):
+        layout = replace(layout, published={})
+    result = replace(grouped(result, suite.groups), protocol=protocol, _layout=layout)
     return compared_with(seen, result, suite.clips) if seen else result
 
 

@@ -11,8 +11,13 @@ FEW_GROUPS = 10
 
 def group_of(clip: Clip) -> str:
     """Its `group`, or else its video. For a video of EPIC-KITCHENS, the participant."""
-    epic = EPIC_VIDEO.fullmatch(clip.group or clip.video.stem)
-    return epic[1] if epic else clip.group or str(clip.video)
+    named = clip.group or EPIC_VIDEO.fullmatch(clip.video.stem)
+    return epic_group(clip.group or clip.video.stem) if named else str(clip.video)
+
+
+def epic_group(name: str) -> str:
+    """`P01` for the video `P01_11`, as each participant filmed one kitchen. Any other is itself."""
+    return epic[1] if (epic := EPIC_VIDEO.fullmatch(name)) else name
 
 
 def group_notes(groups: Collection[str], samples: int) -> list[str]:

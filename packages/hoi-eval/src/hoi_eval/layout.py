@@ -23,6 +23,7 @@ class Layout:
     tasks: dict[str, str]
     charted: list[str]
     compared: list[str]
+    pictured: list[str]
 
     @classmethod
     def of(cls, source: Any) -> "Layout":
@@ -40,6 +41,7 @@ class Layout:
             tasks=dict(source.tasks),
             charted=list(source.charted),
             compared=list(source.compared or source.charted),
+            pictured=list(getattr(source, "pictured", ())),
         )
 
     def titles(self, tasks: Sequence[str]) -> dict[str, str]:

@@ -2,39 +2,46 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from hoi_eval.choices import Outcome, Question
 
 
-def guessed_from_nouns(
-    questions: Sequence[Question], nouns: Mapping[str, str], groups: Mapping[str, str]
-) -> list[Outcome]:
-    """The outcomes of ranking the verbs by how often other groups use each with the noun.
+class Label(NamedTuple):
+    group: str
+    noun: str
+    verb: int
+    """Its place among the options, which is the same in every question."""
 
-    Verbs that are level go by how often other groups use them at all. With one group there is
-    nothing to learn from, and so there are no outcomes.
 
-    Args:
-        questions: Each has the same verbs as its options, in the same order.
-        nouns, groups: By the question's id. An id without a group is one of its own.
-    """
-    keys = [(groups.get(each.id, each.id), nouns[each.id]) for each in questions]
-    if len({group for group, _ in keys}) < 2:
-        return []
-    # By group and noun, where None stands for any.
-    seen: dict[tuple[str | None, str | None], Counter[int]] = defaultdict(Counter)
-    for question, (group, noun) in zip(questions, keys, strict=True):
-        for key in ((group, noun), (None, noun), (group, None), (None, None)):
-            seen[key][question.answer] += 1
+class NounPrior:
+    """Ranks the verbs by how often other groups use each with the noun, and then with any noun."""
 
-    def guess(question: Question, group: str, noun: str) -> Outcome:
+    def __init__(self, asked: Mapping[str, Label], known: Sequence[Label]) -> None:
+        """`asked` gives each question's group and noun by its id. It learns from `known` alone."""
+        self.asked, self.known = asked, known
+        # By group and noun, where None stands for any.
+        self._uses: dict[tuple[str | None, str | None], Counter[int]] = defaultdict(Counter)
+        for group, noun, verb in known:
+            for key in ((group, noun), (None, noun), (group, None), (None, None)):
+                self._uses[key][verb] += 1
+
+    def answer(self, questions: Sequence[Question]) -> list[Outcome]:
+        """None at all, unless every question has another group to learn from."""
+        groups = {self.asked[question.id].group for question in questions}
+        if any(self._uses[group, None].total() == len(self.known) for group in groups):
+            return []
+        return list(map(self._guess, questions))
+
+    def _guess(self, question: Question) -> Outcome:
+        group, noun, _ = self.asked[question.id]
         scores = np.zeros(len(question.options), int)
-        for given, weight in ((noun, len(questions)), (None, 1)):
-            counts = seen[None, given] - seen[group, given]
-            scores[list(counts)] += weight * np.fromiter(counts.values(), int)
+        for given, weight in ((noun, len(self.known) + 1), (None, 1)):
+            own = self._uses[group, given]
+            for verb, count in self._uses[None, given].items():
+                if verb < len(scores):
+                    scores[verb] += weight * (count - own[verb])
         lead = scores - scores[question.answer]
         return Outcome(question, int((lead > 0).sum()), int((lead == 0).sum()), int(lead.argmax()))
-
-    return [guess(question, *key) for question, key in zip(questions, keys, strict=True)]

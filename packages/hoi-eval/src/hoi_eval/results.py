@@ -77,17 +77,19 @@ class Results:
         name: str,
         data: Mapping[str, str],
         fingerprint: str | None = None,
+        recipe: Mapping[str, Any] | None = None,
         not_run: dict[str, str] | None = None,
         decoder: str = "pyav",
         rank: int = 0,
     ) -> "Results":
         """Gather results by suite, with the model's `name` and where each suite's `data` was.
 
+        `recipe` has the config keys that the paper ablates, by which a report finds a run's row.
         The frames that a report shows are read now, so the videos may be gone by `save`.
         """
         record = {
             "format_version": FORMAT_VERSION,
-            "model": {"name": name, "fingerprint": fingerprint},
+            "model": {"name": name, "fingerprint": fingerprint, "recipe": dict(recipe or {})},
             "protocol": {
                 "data": dict(data),
                 "decoder": decoder,

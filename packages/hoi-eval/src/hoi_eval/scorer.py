@@ -57,7 +57,7 @@ class Scorer(ABC):
     """
 
     def __init__(self, model: Any, running: Running) -> None:
-        self.model = model
+        self.model, self.running = model, running
         self.precision = choose_precision(running.precision, device_of(model))
         self._batch_size, self._decoder = running.batch_size, running.decoder
         self._shard = running.shard

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from hoi_data import Clip, InputError
+from hoi_data.datasets import ego4d
 from hoi_data.video import open_video
 
 
@@ -43,6 +44,19 @@ class Span:
         """uint8 [count, H, W, 3]."""
         video = open_video(self.video, fps=self.fps, decoder=decoder)
         return video.read(video.sample(self.count, self.start, self.end))
+
+
+@dataclass(frozen=True, slots=True)
+class Ego4dSpan(Span):
+    """The frames that LaViLa and Helping Hands read of a clip of Ego4D."""
+
+    @property
+    def selection(self) -> tuple[object, ...]:
+        return ("ego4d", self.count, self.start, self.end)
+
+    def read(self, decoder: str) -> Tensor:
+        video = open_video(self.video, decoder=decoder)
+        return video.read(ego4d.frames_in(video, self.start or 0, self.end or 0, self.count))
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,10 +21,13 @@ class Episode:
     id: str
     instruction: str
     """The first of its instructions; empty if it has none."""
-    failed: bool
+    failed: bool | None
+    """None if the copy does not record outcomes."""
     views: dict[str, Clip]
     """By camera: `left`, `right` and `wrist`, or `exterior_1` and `exterior_2` where the sides
     are not recorded. The videos need not be there."""
+    building: str = ""
+    """Where it was recorded, if that is known."""
 
 
 def read_raw(root: Path, language_file: Path) -> tuple[list[Episode], dict[str, str]]:
@@ -73,4 +76,5 @@ def _episode(path: Path, instructions: dict[str, str]) -> Episode:
         video = path.parent / "recordings" / "MP4" / PurePosixPath(stored).name
         views[view] = Clip(id=uuid, video=video)
     failed = record.get("success") is False or path.parent.parent.parent.name == "failure"
-    return Episode(uuid, instructions.get(uuid, ""), failed, views)
+    building = str(record.get("building") or "")
+    return Episode(uuid, instructions.get(uuid, ""), failed, views, building)

@@ -1,8 +1,8 @@
 """DROID as LeRobot stores it: a file an episode in version 2, many in each file in version 3."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -20,31 +20,27 @@ from hoi_data.tables import read_rows
 Record = dict[str, Any]
 
 # "_left" is the lens of a stereo camera, not the side of the robot.
-CAMERAS = {
-    name: f"observation.images.{name}_left" for name in ("exterior_1", "exterior_2", "wrist")
-}
+CAMERA = re.compile(r"(?:observation\.images?\.)?(exterior|wrist)(?:_image)?(_[12])?_left")
 POSES = ("camera_extrinsics.exterior_1_left", "camera_extrinsics.exterior_2_left")
-SUCCESS = "is_episode_successful"
+SUCCESS, BUILDING = "is_episode_successful", "building"
 
 
 def is_droid(root: Path) -> bool:
     """Whether the LeRobot dataset at `root` has any of DROID's cameras."""
     info = read_json(root / "meta/info.json")
     features = info.get("features") if isinstance(info, dict) else None
-    return isinstance(features, dict) and any(key in features for key in CAMERAS.values())
+    return isinstance(features, dict) and bool(_cameras(features))
 
 
-def read_lerobot(root: Path) -> list[Episode]:
-    """The episodes of the dataset whose `meta` folder is in `root`."""
+def read_lerobot(root: Path) -> tuple[list[Episode], dict[str, str]]:
+    """The episodes of the dataset whose `meta` is in `root`, and why each other is left out."""
     info = read_json(root / "meta/info.json")
     version = str(info.get("codebase_version"))
     if not version.startswith(("v2", "v3")):
         raise InputError(f"{root}: is LeRobot {version}. Convert it to v2 or v3.")
     try:
         dataset = _Version2(root, info) if version.startswith("v2") else _Version3(root, info)
-        return list(
-            map(dataset.episode, track(list(dataset.records()), "Reading DROID's episodes"))
-        )
+        return dataset.read()
     except InputError:
         raise
     except KeyError as error:
@@ -56,7 +52,7 @@ def read_lerobot(root: Path) -> list[Episode]:
 class _Layout(ABC):
     def __init__(self, root: Path, info: Record) -> None:
         self.root, self.info = root, info
-        self._first_frames = lru_cache(maxsize=1)(_first_frames)
+        self.cameras = _cameras(info["features"])
 
     @abstractmethod
     def records(self) -> Iterator[Record]:
@@ -72,17 +68,45 @@ class _Layout(ABC):
     def path(self, template: str, **fields: object) -> Path:
         return self.root / self.info[template].format(**fields)
 
-    def episode(self, record: Record) -> Episode:
-        index = record["episode_index"]
-        frame = self._first_frames(self.table(record)).get(index, {})
+    def read(self) -> tuple[list[Episode], dict[str, str]]:
+        records = list(self.records())
+        frames = self._first_frames(records)
+        has_outcomes = SUCCESS in self.info["features"] or any(
+            SUCCESS in f for f in frames.values()
+        )
+        episodes, faults = [], {}
+        for record in records:
+            episode = self._episode(record, frames.get(record["episode_index"], {}))
+            if episode.failed is None and has_outcomes and episode.instruction:
+                faults[episode.id] = (
+                    f"{self.table(record)}: is missing, or does not say whether episode "
+                    f"{episode.id} succeeded. Download the tables."
+                )
+            else:
+                episodes.append(episode)
+        return episodes, faults
+
+    def _first_frames(self, records: list[Record]) -> dict[int, Record]:
+        """From whichever table has each. LeRobot's converter to v3 named the wrong one for some."""
+        named = {self.table(record) for record in records}
+        everywhere = self.root.glob(re.sub(r"\{[^}]*\}", "*", self.info["data_path"]))
+        frames: dict[int, Record] = {}
+        for path in track(sorted(filter(Path.exists, named)), "Reading DROID's episodes"):
+            frames |= _first_frames(path)
+        if any(record["episode_index"] not in frames for record in records):
+            for path in sorted(set(everywhere) - named):
+                frames |= _first_frames(path)
+        return frames
+
+    def _episode(self, record: Record, frame: Record) -> Episode:
         sides = _sides(frame)
         views = {
-            sides.get(camera, camera): self.clip(record, key)
-            for camera, key in CAMERAS.items()
-            if key in self.info["features"]
+            sides.get(name, name): self.clip(record, key) for name, key in self.cameras.items()
         }
         instruction = next((" ".join(t.split()) for t in record["tasks"] or [] if t.strip()), "")
-        return Episode(str(index), instruction, not np.all(frame.get(SUCCESS, True)), views)
+        failed = None if frame.get(SUCCESS) is None else not np.all(frame[SUCCESS])
+        building = "".join(map(str, np.ravel(frame.get(BUILDING) or "")))
+        return Episode(str(record["episode_index"]), instruction, failed, views, building)
 
 
 class _Version2(_Layout):
@@ -124,15 +148,20 @@ class _Version3(_Layout):
         )
 
 
+def _cameras(features: Record) -> dict[str, str]:
+    """The key of `exterior_1`, `exterior_2` and `wrist`, as this copy spells them."""
+    matches = filter(None, map(CAMERA.fullmatch, features))
+    named = {match[1] + (match[2] or ""): match[0] for match in matches}
+    return {name: named[name] for name in ("exterior_1", "exterior_2", "wrist") if name in named}
+
+
 def _file_numbers(record: Record, prefix: str) -> Record:
     return {name: record[f"{prefix}/{name}"] for name in ("chunk_index", "file_index")}
 
 
 def _first_frames(path: Path) -> dict[int, Record]:
-    """Each episode's first row in a table of frames. Empty if the table was not downloaded."""
-    if not path.exists():
-        return {}
-    table = _read_table(path, lambda name: name in ("episode_index", SUCCESS, *POSES))
+    """Each episode's first row in a table of frames."""
+    table = _read_table(path, lambda name: name in ("episode_index", SUCCESS, BUILDING, *POSES))
     episodes, rows = np.unique(table["episode_index"].to_numpy(), return_index=True)
     return dict(zip(episodes.tolist(), table.take(rows).to_pylist(), strict=True))
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from hoi_data.errors import InputError
 from hoi_data.finding import walk
-from hoi_data.video import segment_middles
+from hoi_data.video import Video, segment_middles
 
 FPS = 30
 
@@ -14,6 +14,20 @@ def frame_indices(start: float, end: float, count: int) -> list[int]:
     start, end = max(start, 0), max(end, 0)
     first = round(FPS * start)
     return segment_middles(first, first + max(int(FPS * (end - start)), count), count)
+
+
+def frames_in(video: Video, start: float, end: float, count: int) -> list[int]:
+    """`frame_indices` in a user's copy, which may have another rate.
+
+    A clip is a window around its narration, so one near the end of a video can run past it. As
+    upstream, its frames are then spread over the part that there is.
+    """
+    scale = (video.fps or FPS) / FPS
+    indices = [round(index * scale) for index in frame_indices(start, end, count)]
+    first = round(round(FPS * max(start, 0)) * scale)
+    if first < video.frame_count <= indices[-1]:
+        return segment_middles(first, video.frame_count, count)
+    return indices
 
 
 def video_path(folder: Path, uid: str) -> Path:

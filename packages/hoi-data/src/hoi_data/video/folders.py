@@ -23,6 +23,8 @@ CHUNK_SLACK_FRAMES = 2
 """Cutting can leave a chunk a frame or two short. Its last frame stays on show meanwhile."""
 CHUNK_SLACK_SECONDS = 0.25
 """And it can make a chunk's picture start a moment after its sound, which is no delay."""
+EMPTY_CHUNK_BYTES = 2**14
+"""A larger chunk without frames is damaged, and is not passed over."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,8 @@ class ChunkFolder(Video):
     ) -> None:
         self.path, self._open = path, open_file
         self._files = sorted((path / name for name in names), key=lambda file: int(file.stem))
+        if len(self._files) > 1 and self._is_empty(self._files[-1]):
+            self._files.pop()
         numbers = [int(file.stem) for file in self._files]
         first = open_file(self._files[0])
         self.fps = first.fps
@@ -107,6 +111,15 @@ class ChunkFolder(Video):
         self._starts = [
             round(n * (1 if by_second else seconds) * self.fps) - self._first for n in numbers
         ]
+
+    def _is_empty(self, file: Path) -> bool:
+        """Cutting a video that ends on a cut leaves one more chunk, with a header and no frames."""
+        if not file.exists() or file.stat().st_size > EMPTY_CHUNK_BYTES:
+            return False
+        try:
+            return not self._open(file).frame_count
+        except InputError:
+            return True
 
     @cached_property
     def frame_count(self) -> int:

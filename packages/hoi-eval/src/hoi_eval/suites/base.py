@@ -20,6 +20,7 @@ from hoi_eval.scores import SuiteResult
 from hoi_eval.suites.settings import declared
 
 PAPER_FRAMES = 16
+MOST = 0.9
 VERB_LABELS = ("spoken", "class")
 TEMPLATE = "{verb} {noun}"
 
@@ -80,12 +81,16 @@ class Suite(ABC):
     """The columns of each table, by its title. Metrics that none has get a table of their own."""
     published: Mapping[str, Mapping[str, float]] = {}
     """A paper's figures, by model and then by metric, to show beside the measured ones."""
+    published_count = 0
+    """How many samples those were scored on. A result with far fewer is not put beside them."""
     tasks: Mapping[str, str] = {}
     """What a report calls each task."""
     charted: Sequence[str] = ()
     """The tasks whose metric `TASK_top1` is charted by verb, if the result has `verbs`."""
     compared: Sequence[str] = ()
     """Those charted as a difference between models too. By default, all of them."""
+    pictured: Sequence[str] = ()
+    """The tasks whose clips a report shows side by side, with each model's answers under them."""
 
     runs_on_world = False
     """Whether the generated world will do, when no data is named."""
@@ -120,6 +125,11 @@ class Suite(ABC):
     @abstractmethod
     def score(self, scorer: Scorer, frames: int) -> SuiteResult:
         """Test the scorer's model on clips of `frames` frames. It may be called more than once."""
+
+    @classmethod
+    def is_as_published(cls, count: int, protocol: Mapping[str, Any]) -> bool:
+        """Whether a result is on the benchmark that the `published` figures are from."""
+        return count >= MOST * cls.published_count and not protocol.get("synthetic")
 
     @cached_property
     def groups(self) -> Mapping[str, str]:

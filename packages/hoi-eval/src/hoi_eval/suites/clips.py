@@ -42,6 +42,7 @@ class Clips(Suite):
             f"{MEAN_CLASS}_top1": "Mean class",
         }
     }
+    pictured = ("clips",)
 
     def read(self) -> None:
         paths = [self.data, *(self.data / name for name in MANIFEST_NAMES)]

@@ -9,13 +9,17 @@ from unicodedata import normalize
 from hoi_data import Clip, InputError, read_manifest, testbeds
 from hoi_data.datasets.ek100 import noun_phrase
 from hoi_data.tables import read_rows
-from hoi_data.testbeds import HAND_CENTRIC, OBJECT_CENTRIC, ORIGINAL, RECORD, VARIANTS
-from hoi_eval.choices import Question, ask, examples, predictions, top1_and_top5
+from hoi_data.testbeds import HAND_CENTRIC, NEITHER, OBJECT_CENTRIC, ORIGINAL, RECORD, VARIANTS
+from hoi_eval.choices import Question, ask, examples, predictions
+from hoi_eval.groups import epic_group
 from hoi_eval.layout import HELPING_HANDS, LAVILA, METHOD, Figures, Headings, figures, top_headings
+from hoi_eval.priors import Label, NounPrior
 from hoi_eval.scorer import Scorer
 from hoi_eval.scores import SuiteResult, require_some, summarise
 from hoi_eval.shots import Span
 from hoi_eval.suites.base import PAPER_FRAMES, Suite
+from hoi_eval.suites.settings import Setting
+from hoi_eval.verbs import mean_class_headings, verb_scores
 
 CONTROLS = {name: source for kinds in testbeds.CONTROLS.values() for name, source in kinds.items()}
 MADE_FROM = {HAND_CENTRIC: ORIGINAL, OBJECT_CENTRIC: ORIGINAL, **CONTROLS}
@@ -29,6 +33,11 @@ CONTROL_TITLES = {
     "hand_centric_warped": "Hand-centric, warped",
     "object_centric_warped": "Object-centric, warped",
 }
+NEITHER_TITLE = {NEITHER: "Neither"}
+OVER_NEITHER = "_over_neither"
+LABELS = "labels.csv"
+"""In a testbed: the labels of all the clips that it was selected from."""
+EPIC_VERB_CLASSES = 97
 
 
 def _published() -> Figures:
@@ -44,17 +53,19 @@ def _published() -> Figures:
     controls = (26.1, 54.9, 18.7, 41.2, 19.6, 38.9, 19.4, 42.4, 19.5, 38.8)
     rows[METHOD].update(zip(top_headings(CONTROL_TITLES), controls, strict=True))
     for row in rows.values():
-        row |= {drop: round(row[whole] - row[part], 1) for drop, whole, part in _drops(row)}
+        row |= {name: round(row[more] - row[less], 1) for name, more, less in _differences(row)}
     return rows
 
 
-def _drops(metrics: Container[str]) -> list[tuple[str, str, str]]:
-    """The names of each drop, of the metric that it falls from, and of the one that it falls to."""
+def _differences(metrics: Container[str]) -> list[tuple[str, str, str]]:
+    """The name of each paired difference, then of the metric that shows more, then of the other."""
+    pairs = [(name, "_drop", source, name) for name, source in MADE_FROM.items()]
+    pairs += [(cue, OVER_NEITHER, cue, NEITHER) for cue in CUE_TITLES]
     return [
-        (f"{name}_top{k}_drop", f"{source}_top{k}", f"{name}_top{k}")
-        for name, source in MADE_FROM.items()
+        (f"{name}_top{k}{suffix}", f"{more}_top{k}", f"{less}_top{k}")
+        for name, suffix, more, less in pairs
         for k in (1, 5)
-        if f"{name}_top{k}" in metrics
+        if f"{less}_top{k}" in metrics
     ]
 
 
@@ -62,6 +73,8 @@ class Dehoi(Suite):
     needs = "a testbed folder, as hoi build-dehoi writes it"
     default_frames = PAPER_FRAMES
     runs_on_world = True
+    prior_labels: Setting[Path | None] = Setting(None, kind=Path)
+    """A table to fit the noun prior on. By default the testbed's, or else its own clips."""
 
     title = "DEHOI: the verb, with the hand or the object removed"
     tables: Mapping[str, Headings] = {
@@ -69,15 +82,33 @@ class Dehoi(Suite):
         "DEHOI drop from the originals (as in the paper's Table 1)": top_headings(
             CUE_TITLES, "_drop"
         ),
+        "DEHOI without hand or object, and each cue's worth above that": {
+            **top_headings(NEITHER_TITLE),
+            **top_headings({c: f"{t}, above neither" for c, t in CUE_TITLES.items()}, OVER_NEITHER),
+        },
+        "DEHOI mean-class accuracy, where every verb class weighs the same": mean_class_headings(
+            VARIANT_TITLES | NEITHER_TITLE | CONTROL_TITLES
+        ),
         "DEHOI artefact controls (as in the paper's Table 4)": top_headings(CONTROL_TITLES),
         "DEHOI drop of each control from the clips it alters": top_headings(
-            CONTROL_TITLES, "_drop"
+            NEITHER_TITLE | CONTROL_TITLES, "_drop"
         ),
     }
     published = _published()
-    tasks = VARIANT_TITLES | CONTROL_TITLES
+    published_count = testbeds.PAPER_CLIPS
+    tasks = VARIANT_TITLES | NEITHER_TITLE | CONTROL_TITLES
     charted = tuple(VARIANT_TITLES)
     compared = tuple(CUE_TITLES)
+    pictured = (*VARIANTS, NEITHER)
+
+    @classmethod
+    def is_as_published(cls, count: int, protocol: Mapping[str, Any]) -> bool:
+        return (
+            super().is_as_published(count, protocol)
+            and protocol.get("testbed", testbeds.PAPER) == testbeds.PAPER
+            and protocol.get("candidates") == EPIC_VERB_CLASSES
+            and protocol.get("inpainter") == "propainter"
+        )
 
     def read(self) -> None:
         # A testbed may hold the world that it is built from, so its record is looked for first.
@@ -104,6 +135,8 @@ class Dehoi(Suite):
         keys = _read_classes(verbs) if self.taxonomy else enumerate(sorted(spoken))
         self.keys: dict[int, str] = dict(keys)
         self._candidates = cache(self._sentences)
+        self.kind = testbeds.kind(self.folder)
+        self.prior = self._noun_prior()
 
     def score(self, scorer: Scorer, frames: int) -> SuiteResult:
         self._check_frames(frames, f"Score a model that takes them, not only {frames}")
@@ -119,10 +152,10 @@ class Dehoi(Suite):
             answered, unread = ask(scorer, {control: self._questions(control, classes, frames)})
             outcomes |= answered
             skipped |= {f"{control}/{name}": reason for name, reason in unread.items()}
-        scores = top1_and_top5(outcomes)
-        drops = {drop: scores[whole].minus(scores[part]) for drop, whole, part in _drops(scores)}
+        scores = verb_scores(outcomes, list(self.keys.values()), self.prior)
+        paired = {name: scores[a].minus(scores[b]) for name, a, b in _differences(scores)}
         return summarise(
-            scores | {name: drop for name, drop in drops.items() if drop},
+            scores | {name: difference for name, difference in paired.items() if difference},
             count=len(classes),
             skipped=skipped,
             verbs={name: self._verb(name, index) for name, index in classes.items()},
@@ -157,6 +190,33 @@ class Dehoi(Suite):
                 classes[name] = index
         return classes, skipped
 
+    def _noun_prior(self) -> NounPrior | None:
+        """Nouns go by their classes, if every clip has one."""
+        if not any(clip.noun for clip in self.clips):
+            return None
+        numbered = all(clip.noun_class is not None for clip in self.clips)
+        classes, options = self._classify()[0], {index: n for n, index in enumerate(self.keys)}
+        asked = {
+            clip.id: Label(
+                self.groups[clip.id],
+                str(clip.noun_class) if numbered else clip.noun.casefold(),
+                options[classes[clip.id]],
+            )
+            for clip in self.clips
+            if clip.id in classes
+        }
+        if (
+            not (path := self.prior_labels or self.folder / LABELS).exists()
+            and not self.prior_labels
+        ):
+            return NounPrior(asked, list(asked.values()))
+        if not (numbered and self.taxonomy):
+            raise InputError(
+                f"{path}: gives classes by number, and this testbed's clips have none. "
+                "Leave it out, and the noun prior is fitted on the clips' own labels."
+            )
+        return NounPrior(asked, _read_labels(path, options))
+
     def _verb(self, name: str, index: int) -> str:
         spoken = _spelling(self.variants[ORIGINAL][name].verb)
         return spoken if self.options.verb_labels == "spoken" else self.keys[index]
@@ -184,6 +244,8 @@ class Dehoi(Suite):
             "verb_labels": self.options.verb_labels,
             "template": self.options.template,
             "inpainter": self.record.get("inpainter"),
+            "testbed": self.kind,
+            "prior_fitted_on": self.prior and len(self.prior.known),
             "synthetic": bool(self.record.get("synthetic")),
         }
 
@@ -206,6 +268,23 @@ class Dehoi(Suite):
 def _spelling(verb: str) -> str:
     """As EPIC-KITCHENS spells verbs, so that "Pick up" and "pick-up" are one."""
     return "-".join(normalize("NFC", verb).lower().replace("_", " ").split())
+
+
+def _read_labels(path: Path, options: Mapping[int, int]) -> list[Label]:
+    """`options` gives each verb class its place among the candidates."""
+    labels = []
+    for row in read_rows(path, required=[("group", "participant_id"), "verb_class", "noun_class"]):
+        group = row.text("group") or row.text("participant_id")
+        verb, noun = row.integer("verb_class"), row.integer("noun_class")
+        if not group or noun is None or verb is None or verb not in options:
+            raise InputError(
+                f"{row.where}: lacks its group, its noun_class, or a verb_class that verbs.csv "
+                "has. Correct it."
+            )
+        labels.append(Label(epic_group(group), str(noun), options[verb]))
+    if not labels:
+        raise InputError(f"{path}: has no labels. Add a row for each clip below the header.")
+    return labels
 
 
 def _read_classes(path: Path) -> list[tuple[int, str]]:

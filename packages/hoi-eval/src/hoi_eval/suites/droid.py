@@ -4,20 +4,26 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 from hoi_data import InputError
 from hoi_data.datasets.droid import LANGUAGE_FILES, Episode, read_raw
 from hoi_data.datasets.droid_lerobot import is_droid, read_lerobot
 from hoi_data.finding import nearest
-from hoi_eval.choices import Outcome, Question, ask, examples, predictions, top1_and_top5
+from hoi_eval.choices import Outcome, Question, ask, examples, predictions
 from hoi_eval.layout import HELPING_HANDS, LAVILA, METHOD, Headings, figures, top_headings
+from hoi_eval.priors import Label, NounPrior
 from hoi_eval.scorer import Scorer
 from hoi_eval.scores import SuiteResult, summarise
 from hoi_eval.shots import Span
 from hoi_eval.suites.base import PAPER_FRAMES, Suite
+from hoi_eval.suites.epic_verbs import CLASSES, class_of
 from hoi_eval.suites.instructions import single_action
+from hoi_eval.suites.settings import Setting
+from hoi_eval.verbs import mean_class_headings, verb_scores
 
 VERB_COUNT = 20
+UNLISTED = "(not in the taxonomy)"
 VIEWS = {
     "left": "Left view",
     "right": "Right view",
@@ -30,10 +36,15 @@ VIEWS = {
 class Droid(Suite):
     needs = "DROID as a LeRobot v2 or v3 folder, or raw with its language file"
     default_frames = PAPER_FRAMES
+    negatives = Setting("epic", choices=("epic", "droid"))
+    """The wrong verbs: EPIC-KITCHENS' other classes, as in the paper, or DROID's other 19."""
 
     title = "DROID: the verb of a robot's instruction"
     tables: Mapping[str, Headings] = {
-        "DROID accuracy (as in the paper's Table 3)": top_headings(VIEWS)
+        "DROID accuracy (as in the paper's Table 3)": top_headings(VIEWS),
+        "DROID mean-class accuracy, where every verb class weighs the same": mean_class_headings(
+            VIEWS
+        ),
     }
     published = figures(
         top_headings({view: VIEWS[view] for view in ("left", "right", "wrist")}),
@@ -44,7 +55,12 @@ class Droid(Suite):
         },
     )
     tasks = VIEWS
-    charted = tuple(VIEWS)
+    charted = pictured = tuple(VIEWS)
+    published_count = 47_000 // 2  # The paper's parser is unknown, so allow for a stricter one.
+
+    @classmethod
+    def is_as_published(cls, count: int, protocol: Mapping[str, Any]) -> bool:
+        return super().is_as_published(count, protocol) and protocol.get("negatives") == "epic"
 
     def read(self) -> None:
         episodes, self.unreadable = self._read_episodes()
@@ -58,12 +74,15 @@ class Droid(Suite):
             raise InputError(
                 f"{self.data}: none of its {len(episodes):,} episodes succeeded and has an "
                 "instruction with a single verb. Download more of them."
+                + "".join(f"\nLeft out: {fault}" for fault in list(self.unreadable.values())[:1])
             )
         counts = Counter(action.verb for action in self.actions.values())
         self.verbs = sorted(counts, key=lambda verb: (-counts[verb], verb))[:VERB_COUNT]
         single = [each for each in instructed if each.id in self.actions]
         self.episodes = [each for each in single if self.actions[each.id].verb in self.verbs]
         self.clips = [replace(c, id=e.id, text="") for e in self.episodes for c in e.views.values()]
+        self.groups = {each.id: each.building or f"episode {each.id}" for each in self.episodes}
+        self.classes = [*CLASSES, UNLISTED] if self.negatives == "epic" else self.verbs
         self.selection = {
             "found": len(episodes),
             "successful_with_instruction": len(instructed),
@@ -81,17 +100,17 @@ class Droid(Suite):
             outcomes |= answered
             skipped |= {f"{view}/{name}": reason for name, reason in unread.items()}
         return summarise(
-            top1_and_top5(outcomes),
+            verb_scores(outcomes, self.classes, self._noun_prior()),
             skipped=skipped,
             verbs={each.id: self.actions[each.id].verb for each in self.episodes},
             protocol={
-                "candidates": len(self.verbs),
+                "candidates": len(CLASSES if self.negatives == "epic" else self.verbs),
                 "verbs": self.verbs,
                 "template": self.options.template,
                 "episodes": self.selection,
             },
             examples=examples(outcomes),
-            predictions=predictions(outcomes, self.verbs),
+            predictions=predictions(outcomes, self.classes),
             notes=self._notes(sides_known=not outcomes.keys() & {"exterior_1", "exterior_2"}),
         )
 
@@ -104,17 +123,32 @@ class Droid(Suite):
                 f"{self.data}: holds both {roots[0]} and {roots[1]}. Name one of them."
             )
         if roots:
-            return read_lerobot(roots[0]), {}
+            return read_lerobot(roots[0])
         return read_raw(self.folder, self.find(*LANGUAGE_FILES))
 
     def _question(self, episode: Episode, view: str, frames: int) -> Question:
         action, shot = self.actions[episode.id], Span.of(episode.views[view], frames)
-        return Question(
-            episode.id, shot, self._candidates(action.noun), self.verbs.index(action.verb)
+        options = self._candidates(action.verb, action.noun)
+        return Question(episode.id, shot, options, self._answer(action.verb))
+
+    def _answer(self, verb: str) -> int:
+        return self.classes.index(
+            (class_of(verb) or UNLISTED) if self.negatives == "epic" else verb
         )
 
-    def _sentences(self, noun: str) -> list[str]:
-        return [self.options.sentence(verb, noun) for verb in self.verbs]
+    def _sentences(self, verb: str, noun: str) -> list[str]:
+        """One for each class, with `verb` in place of its own."""
+        answer = self._answer(verb)
+        verbs = [verb if index == answer else key for index, key in enumerate(self.classes)]
+        return [self.options.sentence(each, noun) for each in verbs if each != UNLISTED]
+
+    def _noun_prior(self) -> NounPrior:
+        actions = {each.id: self.actions[each.id] for each in self.episodes}
+        labels = {
+            name: Label(self.groups[name], action.noun, self._answer(action.verb))
+            for name, action in actions.items()
+        }
+        return NounPrior(labels, list(labels.values()))
 
     def _notes(self, *, sides_known: bool) -> list[str]:
         notes = ["The paper gives neither its verbs nor its parser, so its episodes may differ."]
@@ -122,6 +156,13 @@ class Droid(Suite):
             notes.append(
                 f"These episodes have only {len(self.verbs)} verbs, not {VERB_COUNT}, so the "
                 "scores are not comparable with the paper's."
+            )
+        if any(each.failed is None for each in self.episodes):
+            notes.append("This copy does not say which episodes failed, so none is left out.")
+        if not any(each.building for each in self.episodes):
+            notes.append(
+                "This copy does not say where episodes were recorded, so each is its own group. "
+                "The intervals are too narrow for that, and the noun prior too high."
             )
         if not sides_known:
             notes.append(

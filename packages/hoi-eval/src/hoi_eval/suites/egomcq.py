@@ -9,7 +9,7 @@ from hoi_eval.choices import Question, multiple_choice
 from hoi_eval.layout import HELPING_HANDS, LAVILA, METHOD, Headings, figures
 from hoi_eval.scorer import Scorer
 from hoi_eval.scores import SuiteResult
-from hoi_eval.shots import Span
+from hoi_eval.shots import Ego4dSpan, Span
 from hoi_eval.suites.base import Suite
 
 FRAMES = 4
@@ -27,6 +27,7 @@ class EgoMcq(Suite):
     published = figures(
         HEADINGS, {LAVILA: (94.2, 63.2), HELPING_HANDS: (94.5, 63.0), METHOD: (93.9, 62.5)}
     )
+    published_count = 39_000
 
     def read(self) -> None:
         path = self.find("egomcq.json")
@@ -45,9 +46,7 @@ class EgoMcq(Suite):
         for asked in self.questions:
             clips = [self._span(choice, frames) for choice in asked.choices]
             tasks[asked.kind].append(Question(asked.id, asked.text, clips, asked.answer))
-        return multiple_choice(scorer, tasks)
+        return multiple_choice(scorer, tasks, protocol={"frame_rule": "upstream"})
 
     def _span(self, choice: Choice, frames: int) -> Span:
-        # As upstream, a clip that is shorter than its frames runs on until it has them.
-        end = max(choice.end, choice.start + frames / ego4d.FPS)
-        return Span(self.videos[choice.video_uid], frames, choice.start, end)
+        return Ego4dSpan(self.videos[choice.video_uid], frames, choice.start, choice.end)

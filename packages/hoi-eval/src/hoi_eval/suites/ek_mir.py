@@ -43,6 +43,11 @@ class EkMir(Suite):
         },
     )
 
+    @classmethod
+    def is_as_published(cls, count: int, protocol: Mapping[str, Any]) -> bool:
+        # Each candidate that is missing makes retrieval easier.
+        return (count, protocol.get("sentences")) == FULL_SIZE and "split" not in protocol
+
     def read(self) -> None:
         sentences = self._annotation(SENTENCES)
         self.clips = ek100.read_clips(self.folder, self._annotation(CLIPS).name)

@@ -33,6 +33,9 @@ class Status(Suite):
         TASKS,
         {LAVILA: (49.1, 50.5, 24.7), HELPING_HANDS: (48.4, 50.7, 26.5), METHOD: (49.4, 50.7, 30.0)},
     )
+    published_count = 404
+    pictured = ("change_identification",)
+    tasks = TASKS
 
     def read(self) -> None:
         self.path = self.find("STATUS_Bench.json", "STATUS_Bench*.json")
