@@ -16,6 +16,7 @@ from hoi_data.files import StrPath
 from hoi_data.history import run_texts
 from hoi_data.resize import check_resize
 from hoi_model import checkpoint
+from hoi_model.egovideo import EgoVideo
 from hoi_model.model import HOIModel
 from hoi_model.pretrained import HF, NAMES, is_named, is_transformers_folder, load_pretrained
 from hoi_model.runs import default_checkpoint
@@ -33,8 +34,8 @@ def load(
     Args:
         source: One of these:
             - a run folder, which means the checkpoint that validated best, or else its last;
-            - a checkpoint of ours or of LaViLa's;
-            - `siglip`, `lavila-base`, `lavila-large` or `helping-hands`;
+            - a checkpoint of ours, of LaViLa's or of EgoVideo's;
+            - `siglip`, `lavila-base`, `lavila-large`, `helping-hands` or `egovideo`;
             - `hf:NAME`, or a folder that transformers saved;
             - `timm:NAME`, an image ViT;
             - `module:factory`, for whatever that function returns.
@@ -44,7 +45,7 @@ def load(
             or `squash`, `bilinear` or `bicubic` for the whole frame. The last two filter it.
 
     Returns:
-        An `HOIModel`. CLIP, X-CLIP and SigLIP 2 NaFlex run in transformers, and offer only
+        An `HOIModel`. EgoVideo, CLIP, X-CLIP and SigLIP 2 NaFlex do not train: they offer
         `embed_videos`, `embed_texts` and, for X-CLIP, `score`.
     """
     if resize is not None:
@@ -124,6 +125,8 @@ def _set_resize(model: object, mode: str, source: StrPath) -> None:
     if isinstance(model, HOIModel):
         model.video.preprocessing = replace(model.spec.preprocessing, resize=mode)
         model.spec = replace(model.spec, preprocessing=model.video.preprocessing)
+    elif isinstance(model, EgoVideo):
+        model.resize_mode = mode
     else:
         raise InputError(f"{source}: resizes frames in its own way. Leave the resize mode out.")
 

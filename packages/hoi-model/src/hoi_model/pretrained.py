@@ -1,4 +1,4 @@
-"""Other people's weights, by name or by path: LaViLa, Helping Hands, transformers and timm."""
+"""Other people's weights, by name or by path: LaViLa, Helping Hands, EgoVideo and the hubs'."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +11,7 @@ from hoi_encoder.inflation import load_timm
 from hoi_encoder.siglip import SIGLIP
 from hoi_encoder.weights import read_weights
 from hoi_hda import HDADecoder, load_helping_hands
+from hoi_model.egovideo import EgoVideo, is_egovideo, load_egovideo, released_file
 from hoi_model.model import HOIModel
 from hoi_model.spec import ModelSpec
 from hoi_model.towers import kind_of
@@ -26,9 +27,11 @@ TOWER_FILES = {
 DECODER_FILES = {
     "helping-hands": ("https://www.robots.ox.ac.uk/~czhang/helping-hand-ckpt-nq12.pth.tar", ""),
 }
-NAMES = ("siglip", *TOWER_FILES, *DECODER_FILES)
+NAMES = ("siglip", *TOWER_FILES, *DECODER_FILES, "egovideo")
 HF, TIMM = "hf:", "timm:"
 FRAMES = 4
+
+Pretrained = HOIModel | TransformersModel | EgoVideo
 
 
 def is_named(source: str) -> bool:
@@ -40,7 +43,7 @@ def is_transformers_folder(path: Path) -> bool:
     return (path / "config.json").is_file() and not (path / "checkpoints").is_dir()
 
 
-def load_pretrained(source: str, decoder: str | None) -> HOIModel | TransformersModel:
+def load_pretrained(source: str, decoder: str | None) -> Pretrained:
     if source == "helping-hands":
         source, decoder = "lavila-large", decoder or source
     try:
@@ -69,11 +72,12 @@ def assemble(video: VideoTower, text: TextTower, *, paired: bool = True) -> HOIM
     return HOIModel(spec, video, text)
 
 
-def _load_towers(source: str) -> HOIModel | TransformersModel:
+def _load_towers(source: str) -> Pretrained:
     if source.startswith(TIMM):
         return _with_siglip_texts(load_timm(source.removeprefix(TIMM)))
     if not (source.startswith(HF) or is_transformers_folder(Path(source))):
-        return assemble(*load_lavila(_locate(source, TOWER_FILES)))
+        file = released_file() if source == "egovideo" else _locate(source, TOWER_FILES)
+        return load_egovideo(file) if is_egovideo(file) else assemble(*load_lavila(file))
     name = source.removeprefix(HF)
     match kind := read_config(name).model_type:
         case "siglip":

@@ -1,6 +1,6 @@
 """Models that transformers runs as they are. They score, predict and embed, but do not train."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -8,11 +8,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hoi_data import InputError
+from hoi_data.precision import current_precision
 from hoi_data.resize import as_clip
 from hoi_encoder.hub import read_model, unavailable
 from hoi_model.digests import identity
 
 TEXTS_PER_PASS = 256
+FRAMES_PER_PASS = 64
 
 
 class TransformersModel(nn.Module):
@@ -36,7 +38,7 @@ class TransformersModel(nn.Module):
     @torch.no_grad()
     def embed_texts(self, texts: Sequence[str]) -> Tensor:
         """Texts to unit-length [B, E]."""
-        return F.normalize(self._text_features(texts), dim=-1)
+        return F.normalize(self._text_features(texts).float(), dim=-1)
 
     def _text_features(self, texts: Sequence[str]) -> Tensor:
         # SigLIP pools at its last position, so it has to be padded to the full length.
@@ -54,8 +56,9 @@ class TransformersModel(nn.Module):
             rows.append(self._run(self.model.get_text_features, tokens))
         return torch.cat(rows)
 
-    def _processed(self, clip: Tensor) -> Any:
-        frames = list(as_clip(clip).cpu().numpy())
+    def _processed(self, clips: Sequence[Tensor]) -> Any:
+        """The frames of all the clips, in one batch."""
+        frames = [frame for clip in clips for frame in as_clip(clip).cpu().numpy()]
         return self.processor.image_processor(
             frames, return_tensors="pt", input_data_format="channels_last"
         )
@@ -72,8 +75,11 @@ class FrameAverage(TransformersModel):
     @torch.no_grad()
     def embed_videos(self, clips: Sequence[Tensor]) -> Tensor:
         """uint8 [T, H, W, 3] clips, of any lengths and sizes, to unit-length [B, E]."""
-        each = (self._run(self.model.get_image_features, self._processed(clip)) for clip in clips)
-        return F.normalize(torch.stack([frames.mean(dim=0) for frames in each]), dim=-1)
+        means = []
+        for some in _passes(clips):
+            frames = self._run(self.model.get_image_features, self._processed(some)).float()
+            means += [own.mean(dim=0) for own in frames.split([len(clip) for clip in some])]
+        return F.normalize(torch.stack(means), dim=-1)
 
 
 class XClip(TransformersModel):
@@ -87,27 +93,35 @@ class XClip(TransformersModel):
     @torch.no_grad()
     def embed_videos(self, clips: Sequence[Tensor]) -> Tensor:
         """uint8 [num_frames, H, W, 3] clips to unit-length [B, E]."""
-        return torch.cat([self._see(clip)[0] for clip in clips])
+        return torch.cat([self._see(some)[0] for some in _passes(clips)])
 
     @torch.no_grad()
     def score(self, clips: Sequence[Tensor], texts: Sequence[str]) -> Tensor:
         """[clips, texts] cosines: X-CLIP's logits, without their temperature."""
-        if self._last_texts is None or self._last_texts[0] != tuple(texts):
-            self._last_texts = tuple(texts), self._text_features(texts)[None]
+        key = current_precision(self.model.device), *texts
+        if self._last_texts is None or self._last_texts[0] != key:
+            self._last_texts = key, self._text_features(texts)[None]
         plain, rows = self._last_texts[1].to(self.model.device), []
-        for video, patches in map(self._see, clips):
-            adapted = plain + self.model.prompts_generator(plain, patches)
-            rows.append(F.cosine_similarity(adapted, video[:, None], dim=-1))
+        for videos, patches in map(self._see, _passes(clips)):
+            each = plain.expand(len(videos), -1, -1)
+            adapted = each + self.model.prompts_generator(each, patches)
+            rows.append(F.cosine_similarity(adapted.float(), videos[:, None], dim=-1))
         return torch.cat(rows)
 
-    def _see(self, clip: Tensor) -> tuple[Tensor, Tensor]:
-        """The unit-length [1, E] embedding, and the [1, N, E] patches that prompt the texts."""
-        if len(clip) != self.num_frames:
+    def _see(self, clips: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """The unit-length [B, E] embeddings, and the [B, N, E] patches that prompt the texts."""
+        if others := {len(clip) for clip in clips} - {self.num_frames}:
             raise InputError(
-                f"This X-CLIP takes {self.num_frames} frames, not {len(clip)}. Give that many."
+                f"This X-CLIP takes {self.num_frames} frames, not {min(others)}. Give that many."
             )
-        model, pixels = self.model, self._processed(clip).pixel_values
+        model, pixels, shape = self.model, self._processed(clips).pixel_values, (len(clips), -1)
         seen = model.vision_model(pixel_values=pixels[0].to(model.device))
-        video = model.mit(model.visual_projection(seen.pooler_output)[None]).pooler_output
+        frames = model.visual_projection(seen.pooler_output).unflatten(0, shape)
         patches = model.prompts_visual_layernorm(seen.last_hidden_state[:, 1:])
-        return F.normalize(video), (patches @ model.prompts_visual_projection).mean(0, keepdim=True)
+        patches = (patches @ model.prompts_visual_projection).unflatten(0, shape).mean(dim=1)
+        return F.normalize(model.mit(frames).pooler_output.float()), patches
+
+
+def _passes(clips: Sequence[Tensor]) -> Iterator[Sequence[Tensor]]:
+    size = max(FRAMES_PER_PASS // max([1, *map(len, clips)]), 1)
+    return (clips[first : first + size] for first in range(0, len(clips), size))
