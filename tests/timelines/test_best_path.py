@@ -1,31 +1,30 @@
-from itertools import groupby, product
+from itertools import product
 
 import numpy as np
 import pytest
 
 from hoi_data.timelines.decoding import best_path
+from hoi_data.timelines.metrics import runs
 
 
-def worth(path, evidence, switching, least):
+def worth(path, evidence, edges, switching, least):
     """The plain reference: what one labelling scores."""
-    if any(len([*run]) < min(least[label], len(path)) for label, run in groupby(path)):
+    parts = runs(path)
+    if len(parts) > 1 and any(edges[b] - edges[a] < least[label] for label, a, b in parts):
         return -np.inf
-    switches = [label for label, _ in groupby(path)]
-    cost = np.broadcast_to(switching, (3, 3))[switches[:-1], switches[1:]].sum()
-    return evidence[range(len(path)), path].sum() - cost
+    return evidence[range(len(path)), path] @ np.diff(edges) - switching * (len(parts) - 1)
 
 
 @pytest.mark.parametrize("seed", range(24))
 def test_no_labelling_beats_the_decoded_one(seed):
     rng = np.random.default_rng(seed)
-    evidence, least = rng.normal(size=(rng.integers(1, 7), 3)), rng.integers(1, 4, 3)
-    switching = rng.uniform(0, 1.5, (3, 3) if seed % 2 else ())
-    every = product(range(3), repeat=len(evidence))
-    best = max(worth(path, evidence, switching, least) for path in every)
-    found = best_path(evidence, switching, least).tolist()
-    assert worth(found, evidence, switching, least) == pytest.approx(best)
+    evidence = rng.normal(size=(rng.integers(1, 7), 3))
+    edges = rng.uniform(0.2, 1.5, len(evidence) + 1).cumsum()
+    given = evidence, edges, rng.uniform(0, 1), rng.uniform(-1, 2.5, 3).clip(0)
+    best = max(worth(path, *given) for path in product(range(3), repeat=len(evidence)))
+    assert worth(best_path(*given).tolist(), *given) == pytest.approx(best)
 
 
 def test_without_a_cost_each_step_takes_its_best():
     evidence = np.random.default_rng(0).normal(size=(200, 5))
-    assert (best_path(evidence, 0) == evidence.argmax(axis=1)).all()
+    assert (best_path(evidence, np.arange(201), 0) == evidence.argmax(axis=1)).all()

@@ -1,5 +1,6 @@
 """Any model behind one interface, with checks on what it returns."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from torch import Tensor
 from hoi_data.devices import device_of, inference
 from hoi_data.errors import InputError
 from hoi_data.precision import choose_precision
+from hoi_data.resize import resize_mode
 
 PAPER_FRAMES = 16
 TEXTS_PER_CALL = 256
@@ -35,6 +37,10 @@ class Stages(NamedTuple):
     def whole(cls, function: Callable[[list[Tensor]], Any]) -> "Stages":
         """For a function of uint8 [T, H, W, 3] clips that cannot be cut."""
         return cls(lambda frame: frame, lambda frames: frames, function)
+
+
+class SharedStages(Stages):
+    """Those in which `encode` is most of the work, so more windows over its frames cost little."""
 
 
 class CheckedModel:
@@ -65,8 +71,9 @@ class CheckedModel:
 
     @cached_property
     def fingerprint(self) -> str | None:
-        """Asked once, since it may read every weight."""
-        return getattr(self.model, "fingerprint", None)
+        """All about the model that a cache's key needs. Asked once, as it may read every weight."""
+        own = getattr(self.model, "fingerprint", None)
+        return f"{own} {self.precision} {resize_mode(self.model)}" if own else None
 
     def score(self, clips: Sequence[Tensor], texts: Sequence[str]) -> Tensor:
         """uint8 [T, H, W, 3] clips against texts: [clips, texts], higher for a better fit."""
@@ -94,10 +101,11 @@ class CheckedModel:
 
     def stages(self) -> Stages:
         """`embed_videos`, cut where the model's own `stages` allows."""
-        if not self.has("stages"):
+        # Many networks have layers of this name.
+        if not inspect.ismethod(getattr(self.model, "stages", None)):
             return Stages.whole(self.embed_videos)
-        prepare, encode, combine = self.model.stages()
-        return Stages(
+        prepare, encode, combine = own = self.model.stages()
+        return (SharedStages if isinstance(own, SharedStages) else Stages)(
             prepare,
             lambda frames: self.run(encode, frames),
             lambda clips: self._unit_rows("embed_videos", combine, clips),

@@ -5,13 +5,14 @@ import re
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from hoi_data import InputError
 from hoi_data.files import StrPath, check_format_version, parse_json
+from hoi_data.timelines.head import TimelineHead
 from hoi_encoder import WeightsError
 from hoi_encoder.weights import check_shapes
 from hoi_model.digests import digest
@@ -21,8 +22,11 @@ from hoi_model.spec import ModelSpec
 from hoi_model.tensors import read_metadata, read_tensors, write_tensors
 from hoi_model.towers import KINDS, tower_class
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+FORMAT_WITHOUT_HEAD = 2
+"""A timeline's head is all that format 3 adds, so earlier releases still read a file with none."""
 METADATA_KEY = "hoi"
+HEAD_TENSORS = {"timeline_head.weight": "weight", "timeline_head.bias": "bias"}
 
 
 class Description(NamedTuple):
@@ -32,6 +36,9 @@ class Description(NamedTuple):
     texts: tuple[str, ...]
     knows_boxes: bool | None
     """None in format 1, which did not say."""
+    window_seconds: float | None = None
+    head: dict[str, Any] | None = None
+    """The fields of its `TimelineHead` that are no tensors."""
 
 
 def read(path: Path, described: Description, base: HOIModel | None) -> HOIModel:
@@ -43,6 +50,8 @@ def read(path: Path, described: Description, base: HOIModel | None) -> HOIModel:
             "Restore the original ones."
         )
     model, state = _empty(described.spec), state | read_tensors(path)
+    model.timeline_head = _take_head(described, state, path)
+    model.window_seconds = described.window_seconds or (base.window_seconds if base else None)
     _check(stored_state(model), state, path)
     model.load_state_dict({k: state[stored_name(k)] for k in model.state_dict()}, assign=True)
     model.knows_boxes = bool(base and base.knows_boxes)
@@ -54,12 +63,44 @@ def read(path: Path, described: Description, base: HOIModel | None) -> HOIModel:
 def write(model: HOIModel, path: Path) -> None:
     """Write the spec and the weights. A model with a base writes only those that train."""
     record = {
-        "format_version": FORMAT_VERSION,
+        "format_version": FORMAT_WITHOUT_HEAD,
         "spec": asdict(model.spec),
         "texts": model.texts,
         "knows_boxes": model.knows_boxes,
+        "window_seconds": model.window_seconds,
     }
-    write_tensors(path, _own_state(model), {METADATA_KEY: json.dumps(record)})
+    _write(path, _own_state(model), record, model.timeline_head)
+
+
+def add_head(path: Path, head: TimelineHead) -> None:
+    """Write a checkpoint again, with a head that was fitted to its weights."""
+    _write(path, read_tensors(path), json.loads(read_metadata(path)[METADATA_KEY]), head)
+
+
+def read_head(path: Path) -> TimelineHead | None:
+    described = describe(path)
+    return _take_head(described, read_tensors(path), path) if described and described.head else None
+
+
+def _write(
+    path: Path, state: Mapping[str, Tensor], record: dict[str, Any], head: TimelineHead | None
+) -> None:
+    if head:
+        fields = dict(vars(head))
+        state = {**state, **{name: fields.pop(field) for name, field in HEAD_TENSORS.items()}}
+        record = record | {"format_version": FORMAT_VERSION, "timeline_head": fields}
+    write_tensors(path, state, {METADATA_KEY: json.dumps(record)})
+
+
+def _take_head(described: Description, state: dict[str, Tensor], path: Path) -> TimelineHead | None:
+    """Its tensors leave `state`."""
+    if not described.head:
+        return None
+    try:
+        tensors = {field: state.pop(name) for name, field in HEAD_TENSORS.items()}
+        return TimelineHead(**described.head | tensors)
+    except (KeyError, TypeError):
+        raise InputError(f"{path}: its timeline's head is damaged. Copy it again.") from None
 
 
 def check_described(model: HOIModel) -> None:
@@ -82,6 +123,7 @@ def restore(model: HOIModel, path: Path) -> None:
     if described is None or (base and base.digest) != (stored_base and stored_base.digest):
         raise InputError(f"{path}: was trained from other base weights. Restore those to resume.")
     own, state = _own_state(model), read_tensors(path)
+    _take_head(described, state, path)  # It will not fit the weights that come of this.
     _check(own, state, path)
     with torch.no_grad():
         for name, tensor in own.items():
@@ -121,7 +163,8 @@ def describe(path: Path) -> Description | None:
     check_format_version(record, FORMAT_VERSION, path)
     try:
         spec = ModelSpec.from_dict(record["spec"])
-        return Description(spec, tuple(record.get("texts", ())), record.get("knows_boxes"))
+        learnt = (record.get(name) for name in ("knows_boxes", "window_seconds", "timeline_head"))
+        return Description(spec, tuple(record.get("texts", ())), *learnt)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (KeyError, TypeError, ValueError, AttributeError) as error:

@@ -13,14 +13,17 @@ from torch import Tensor, nn
 from torch.profiler import record_function
 
 from hoi_data import InputError
+from hoi_data.calling import Stages
 from hoi_data.devices import inference
 from hoi_data.resize import as_clip, resize_frames
+from hoi_data.timelines.head import TimelineHead
 from hoi_encoder import ReconstructionDecoder, TextTower, VideoTower, add_lora, merge_lora
 from hoi_hda import HDADecoder
 from hoi_mask import tubelet_sets
 from hoi_model.digests import digest, identity
 from hoi_model.features import FeatureCache
 from hoi_model.spec import ModelSpec
+from hoi_model.stages import stages
 from hoi_model.towers import KINDS, tower_class
 
 FRAMES_PER_PASS = 128
@@ -74,6 +77,10 @@ class HOIModel(nn.Module):
         """The run or checkpoint of ours that it was loaded from."""
         self.knows_boxes = self.decoder is not None
         """False if it has no decoder, or one that was never shown a box."""
+        self.window_seconds: float | None = None
+        """The length of window that suits the clips that it was trained on."""
+        self.timeline_head: TimelineHead | None = None
+        """What it learnt from whole recordings, if it was trained on any."""
         self.clip_cache: FeatureCache[Tensor] | None = None
         self.text_cache: FeatureCache[str] | None = None
         self.head = _zero_matrix(self.embed_dim) if spec.head else None
@@ -245,6 +252,10 @@ class HOIModel(nn.Module):
                 for first in range(0, len(alike), step):
                     embeddings.append(self._encode_clips(alike[first : first + step]))
         return self._unit_rows(embeddings)
+
+    def stages(self) -> Stages:
+        """`embed_videos`, cut so that windows which overlap can share their frames."""
+        return stages(self)
 
     def _encode_clips(self, clips: Sequence[Tensor]) -> Tensor:
         if self.clip_cache is None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from hoi_data.calling import Stages
+from hoi_data.calling import SharedStages, Stages
 
 if TYPE_CHECKING:
     from hoi_model.model import HOIModel
@@ -13,7 +13,11 @@ if TYPE_CHECKING:
 
 def stages(model: "HOIModel") -> Stages:
     """Every model shares its resizing, and one with an image tower the blocks of that too."""
+    from hoi_model.model import HOIModel
+
     spec = model.spec
+    if getattr(model.embed_videos, "__func__", None) is not HOIModel.embed_videos:
+        return Stages.whole(model.embed_videos)  # A user has replaced it.
 
     def resize(frame: Tensor) -> Tensor:
         return model.resize(frame[None])[0]
@@ -37,8 +41,9 @@ def stages(model: "HOIModel") -> Stages:
 
     if spec.decoder is None and model.video.keeps_frames_apart(spec.video.depth):
         if not spec.probe:  # All that follows the mean over frames is linear.
-            return Stages(resize, pooled, lambda clips: torch.stack(clips).mean(dim=1))
-        return Stages(resize, frozen, from_frozen)
+            return SharedStages(resize, pooled, lambda clips: torch.stack(clips).mean(dim=1))
+        return SharedStages(resize, frozen, from_frozen)
     if spec.frozen_blocks and not spec.probe and model.video.keeps_frames_apart(spec.frozen_blocks):
-        return Stages(resize, frozen, from_frozen)
+        kind = SharedStages if 2 * spec.frozen_blocks > spec.video.depth else Stages
+        return kind(resize, frozen, from_frozen)
     return Stages(resize, lambda frames: frames, lambda clips: model.encode_video(pixels(clips)))

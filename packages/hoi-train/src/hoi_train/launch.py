@@ -24,6 +24,7 @@ from hoi_train.parts import Parts
 from hoi_train.ranks import Ranks
 from hoi_train.run import Run, describe_data
 from hoi_train.schema import Config, DataOptions
+from hoi_train.timeline import learn_timeline, note_clips
 from hoi_train.trackers import callback_named
 from hoi_train.trainer import Trainer
 from hoi_train.validation import Validate
@@ -95,6 +96,7 @@ def train(
         run.check_free(config, own, resume=resume)
         trainer = Trainer(config, clips, ranks, own)
         trainer.progress = run.restore(trainer.objective, trainer.optimiser)
+        note_clips(trainer.model, clips, config.data)
         loop = Loop(trainer, run, validate, followers)
         ranks.wait()
         if ranks.is_main:
@@ -104,6 +106,9 @@ def train(
             if advice:
                 log.warning(advice)
         loop.fit()
+        if ranks.is_main and loop.signal is None:
+            last, precision = run.checkpoint(trainer.progress.step), config.train.precision
+            learn_timeline(run.folder, last, trainer.model, clips, config.data, precision)
     return Outcome(
         run=run.folder,
         step=trainer.progress.step,

@@ -27,6 +27,8 @@ class DataOptions:
     """The mean distance, in pixels of the model's input, by which each box is moved (Table 5)."""
     box_drop: float = 0.0
     """The probability that each box is dropped (Table 5)."""
+    whole_recordings: bool | None = None
+    """Whether gaps between a video's clips are idle. By default, if the clips cover most of it."""
     verb_taxonomy: str | None = None
     noun_taxonomy: str | None = None
     world_clips: int = 4096

@@ -28,8 +28,8 @@ class Seen(NamedTuple):
 class WindowCache:
     """A file for each recording, named by all that its rows depend on, so none can be stale."""
 
-    def __init__(self, fingerprint: str, precision: str, decoder: str) -> None:
-        model = _digest(fingerprint, precision, decoder, READING_VERSION, version("hoi-data"))
+    def __init__(self, fingerprint: str, decoder: str) -> None:
+        model = _digest(fingerprint, decoder, READING_VERSION, version("hoi-data"))
         self.folder = cache_folder() / "windows" / model
 
     def get(self, clip: Clip, how: object, compute: Callable[[], Seen]) -> Seen:

@@ -2,42 +2,67 @@
 
 import numpy as np
 
+SLACK = 1e-6
+"""Seconds, so that a float's last digit makes no stretch too short."""
+
 
 def best_path(
-    evidence: np.ndarray, switching: float | np.ndarray, least: int | np.ndarray = 1
+    evidence: np.ndarray, edges: np.ndarray, switching: float, least: float | np.ndarray = 0
 ) -> np.ndarray:
-    """The [N] labels with the most `evidence` [N, K] in all, less the cost of each switch.
+    """The [N] labels that gather the most evidence, less the cost of each switch.
 
     Args:
-        switching: One cost of 0 or more, or [K, K] of them, from a row's label to a column's.
-        least: The fewest steps that a label may last: one number, or [K]. At most N counts.
+        evidence: [N, K]: what each label gains for a unit of time in each step.
+        edges: [N + 1] ascending times, between which the steps lie.
+        least: The shortest time that a label may last: one number, or [K]. The whole always may.
     """
-    steps, count = evidence.shape
-    labels, least = np.arange(count), np.broadcast_to(least, count).clip(1, steps)
-    # Rings over the last few steps: the evidence so far, and the best score on entering a label
-    # less that evidence.
-    depth = int(least.max())
-    total, entries = np.zeros(count), np.full((depth, count), -np.inf)
-    entries[0] = 0
-    best = np.full(count, -np.inf)
-    entered = np.zeros((steps, count), bool)
-    sources = np.zeros((steps, count if np.ndim(switching) else 1), np.int32)
+    (steps, count), lengths = evidence.shape, np.diff(edges)
+    least = np.minimum(np.broadcast_to(least, count), edges[-1] - edges[0]) - SLACK
+    entering = np.zeros(steps + 1)  # The best score before each step, with the switch paid.
+    before = np.zeros(steps + 1, np.int64)  # The label that has it.
+    best, began = np.full(count, -np.inf), np.zeros((steps, count), np.int32)
+    # For each label: the earliest step at which it is still too late to have begun, and the
+    # evidence from there on.
+    waiting, since = np.zeros(count, np.int64), np.zeros(count)
     for step in range(steps):
-        total += evidence[step]
-        best += evidence[step]
-        fresh = entries[(step + 1 - least) % depth, labels] + total
-        entered[step] = fresh > best
-        best = np.maximum(best, fresh)
-        leaving = best[:, None] - switching
-        sources[step] = leaving.argmax(axis=0)
-        entries[(step + 1) % depth] = leaving.max(axis=0) - total
+        gain = evidence[step] * lengths[step]
+        best += gain
+        since += gain
+        began[step] = began[step - 1]
+        while len(ripe := np.flatnonzero(_ripe(waiting, step, edges, least))):
+            first = waiting[ripe]
+            fresh = entering[first] + since[ripe]
+            wins = fresh > best[ripe]
+            best[ripe[wins]], began[step, ripe[wins]] = fresh[wins], first[wins]
+            since[ripe] -= evidence[first, ripe] * lengths[first]
+            waiting[ripe] += 1
+        before[step + 1] = best.argmax()
+        entering[step + 1] = best[before[step + 1]] - switching
 
-    path, step, label = np.empty(steps, np.int64), steps - 1, int(best.argmax())
-    while step >= 0:
-        switched = entered[step, label]
-        length = least[label] if switched else 1
-        path[step + 1 - length : step + 1] = label
-        step -= length
-        if switched and step >= 0:
-            label = sources[step, label % sources.shape[1]]
+    path, stop = np.empty(steps, np.int64), steps
+    while stop:
+        start = began[stop - 1, before[stop]]
+        path[start:stop], stop = before[stop], start
     return path
+
+
+def _ripe(waiting: np.ndarray, step: int, edges: np.ndarray, least: np.ndarray) -> np.ndarray:
+    return (waiting <= step) & (edges[step + 1] - edges[waiting] >= least)
+
+
+def step_edges(windows: np.ndarray) -> np.ndarray:
+    """[N + 1] times that give each moment to the nearest of the [N, 2] windows."""
+    centres = windows.mean(axis=1)
+    return np.concatenate([windows[:1, 0], (centres[1:] + centres[:-1]) / 2, windows[-1:, 1]])
+
+
+def decode(
+    evidence: np.ndarray, windows: np.ndarray, switch_cost: float, min_duration: float, idle: bool
+) -> np.ndarray:
+    """A label for each window. Label 0, if it is `idle`, may be as brief as it likes.
+
+    The cost is in evidence held for the length of a window, so the stride does not change it.
+    """
+    least = np.full(evidence.shape[1], float(min_duration))
+    least[: int(idle)] = 0
+    return best_path(evidence, step_edges(windows), switch_cost * np.ptp(windows[0]), least)

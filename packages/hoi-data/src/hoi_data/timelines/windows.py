@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hoi_data.calling import Stages
+from hoi_data.calling import SharedStages, Stages
 from hoi_data.clips import Clip
 from hoi_data.errors import InputError
 from hoi_data.overlapping import batches, one_ahead
@@ -18,8 +18,10 @@ from hoi_data.video import Video
 Window = tuple[float, float]
 """A start and an end, in seconds."""
 
-DEFAULT_WINDOW = 2.0
-"""Seconds, for a model that does not know how long its clips were."""
+
+def check_lengths(window: float | None, stride: float | None) -> None:
+    if not all(length is None or 0 < length < math.inf for length in (window, stride)):
+        raise InputError("The window and the stride must be above 0 seconds.")
 
 
 def extent(clip: Clip, video: Video) -> Window:
@@ -33,8 +35,6 @@ def extent(clip: Clip, video: Video) -> Window:
 def windows(clip: Clip, video: Video, length: float, stride: float) -> list[Window]:
     """Windows that cover a clip. The last one moves back to stay whole."""
     start, end = extent(clip, video)
-    if not (length > 0 and stride > 0):
-        raise InputError("The window and the stride must be above 0 seconds.")
     length, stride = min(length, end - start), max(stride, 1 / (video.fps or 1))
     # Rounded, so that a float's last digit does not add a window.
     steps = math.ceil(round((end - start - length) / stride, 6))
@@ -78,7 +78,10 @@ def slide(video: Video, spans: Sequence[Window], frames: int, stages: Stages) ->
     """
     encoded: dict[int, Tensor] = {}
     looks = _looks(video, np.array([video.sample(frames, *span) for span in spans]), stages)
-    grouped = batches(looks, lambda look: (frames, frames * look.frame_bytes))
+    shares = isinstance(stages, SharedStages)
+    grouped = batches(
+        looks, lambda look: (len(look.new) if shares else frames, frames * look.frame_bytes)
+    )
     with closing(looks), closing(one_ahead(grouped)) as ahead:
         for batch in ahead:
             if new := {index: frame for look in batch for index, frame in look.new.items()}:

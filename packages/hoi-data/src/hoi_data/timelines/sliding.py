@@ -1,0 +1,114 @@
+"""A model sliding along recordings: each window's vector or scores, and the timeline of those."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from hoi_data.calling import CheckedModel, SharedStages, Stages
+from hoi_data.clips import Clip
+from hoi_data.progress import track
+from hoi_data.timelines.cache import Seen, WindowCache
+from hoi_data.timelines.head import TimelineHead
+from hoi_data.timelines.timeline import MIN_DURATION, SWITCH_COST, Timeline
+from hoi_data.timelines.windows import Window, aligned_windows, check_lengths, slide, windows
+from hoi_data.video import Video
+
+DEFAULT_WINDOW = 2.0
+"""Seconds, for a model that does not know how long its clips were."""
+STEPS_PER_WINDOW = 4
+"""Where windows share their frames, so that a short stride costs next to nothing."""
+
+
+class Slider:
+    def __init__(
+        self,
+        model: CheckedModel,
+        *,
+        window: float | None = None,
+        stride: float | None = None,
+        decoder: str = "pyav",
+        cache: bool = True,
+    ) -> None:
+        """`window` is by default the model's `window_seconds`. A cache needs its `fingerprint`."""
+        check_lengths(window, stride)
+        self.model, self.stride, self.decoder, self._caches = model, stride, decoder, cache
+        self.window = window or getattr(model.model, "window_seconds", None) or DEFAULT_WINDOW
+        head = getattr(model.model, "timeline_head", None)
+        self.head = head if isinstance(head, TimelineHead) and not model.has("score") else None
+
+    def vectors(self, clip: Clip) -> Seen:
+        """Each window's unit-length embedding."""
+        return self._seen(clip, self.model.stages())
+
+    def scores(self, clip: Clip, texts: Sequence[str]) -> Seen:
+        """Each window's score for each text."""
+        if self.model.has("score"):
+            stages = Stages.whole(lambda clips: self.model.score(clips, texts))
+            return self._seen(clip, stages, tuple(texts))
+        return self._cosines(self.vectors(clip), texts)
+
+    def timeline(
+        self,
+        clip: Clip,
+        texts: Sequence[str],
+        *,
+        threshold: float | None = None,
+        switch_cost: float | None = None,
+        min_duration: float | None = None,
+    ) -> Timeline:
+        """Settings that are not given are the model's own, if it learnt any."""
+        learnt, cost, least = None, SWITCH_COST, MIN_DURATION
+        if self.head:
+            spans, scores = self._cosines(seen := self.vectors(clip), texts)
+            learnt = self.head.evidence(spans, seen.rows, texts, scores)
+            cost, least = self.head.switch_cost, self.head.min_duration
+        else:
+            spans, scores = self.scores(clip, texts)
+        return Timeline(
+            windows=[(start, end) for start, end in spans.tolist()],
+            texts=list(texts),
+            scores=np.ascontiguousarray(scores),
+            threshold=threshold,
+            switch_cost=cost if switch_cost is None else switch_cost,
+            min_duration=least if min_duration is None else min_duration,
+            learnt=learnt,
+        )
+
+    def _cosines(self, seen: Seen, texts: Sequence[str]) -> Seen:
+        embedded = self.model.embed_texts(texts, seen.rows.shape[1])
+        return Seen(seen.windows, seen.rows @ embedded.numpy().T)
+
+    def _seen(self, clip: Clip, stages: Stages, texts: tuple[str, ...] = ()) -> Seen:
+        def compute() -> Seen:
+            video = clip.open(decoder=self.decoder)
+            spans = self._windows(clip, video, stages)
+            return Seen(np.array(spans), _gathered(video, spans, self.model.frames, stages))
+
+        how = float(self.window), self.stride and float(self.stride), self.model.frames, texts
+        return self._through_cache(clip, (*how, type(stages).__name__), compute)
+
+    @cached_property
+    def _through_cache(self) -> Callable[[Clip, object, Callable[[], Seen]], Seen]:
+        if self._caches and self.model.fingerprint:
+            return WindowCache(self.model.fingerprint, self.decoder).get
+        return lambda _clip, _how, compute: compute()
+
+    def _windows(self, clip: Clip, video: Video, stages: Stages) -> list[Window]:
+        frames = self.model.frames
+        enough = 1 < frames <= self.window * (video.fps or 0)
+        if self.stride is None and isinstance(stages, SharedStages) and enough:
+            hop = max(frames // STEPS_PER_WINDOW, 1)
+            return aligned_windows(clip, video, self.window, frames, hop)
+        return windows(clip, video, self.window, self.stride or self.window / 2)
+
+
+def _gathered(video: Video, spans: Sequence[Window], frames: int, stages: Stages) -> np.ndarray:
+    """Into one array from the start: many small ones would pin the memory around them."""
+    rows, gathered = (row for batch in slide(video, spans, frames, stages) for row in batch), None
+    for index, row in enumerate(track(rows, f"Sliding along {video.path.name}", len(spans))):
+        gathered = torch.empty(len(spans), len(row)) if gathered is None else gathered
+        gathered[index] = row
+    assert gathered is not None
+    return gathered.numpy()
