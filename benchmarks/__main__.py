@@ -15,10 +15,12 @@ from benchmarks.harness import Setup
 CPU_ROWS = {
     "activations": "encoder.activations",
     "encoder": "encoder.step",
+    "roofline": "roofline.roofline",
     "matching": "matching.matching",
     "loading": "loading.loading",
     "egoclip": "egoclip.table",
     "retrieval": "retrieval.retrieval",
+    "coverage": "coverage.coverage",
     "inpainting": "inpainting.inpainting",
 }
 CUDA_ROWS = {"tubelets": "gpu.tubelet_sets", "paper-step": "gpu.paper_step"}

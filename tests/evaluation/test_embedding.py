@@ -1,19 +1,24 @@
 """Scores do not depend on the batch size, the cache or the number of ranks."""
 
+import errno
 import json
 import os
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 import torch
 
 from evaluation.models import Arbitrary, Other
+from hoi_data.calling import Stages
 from hoi_eval import cache as cache_module
-from hoi_eval import evaluate
+from hoi_eval import evaluate, validator
+from hoi_eval.shots import Span
 
 
 class Linear(torch.nn.Module):
@@ -75,6 +80,99 @@ def test_a_changed_weight_in_one_of_our_models_misses_the_cache(
 def token_ids(texts):
     """The golden model's vocabulary is too small for its tokenizer."""
     return torch.tensor([[1, len(text), 40] for text in texts])
+
+
+def test_precision_is_applied_recorded_and_cached_apart(world):
+    class Watching(Arbitrary):
+        def embed_videos(self, clips):
+            kinds.add((torch.ones(1, 1) @ torch.ones(1, 1)).dtype)
+            return super().embed_videos(clips)
+
+    for asked, used, computed in [
+        ("auto", "fp32", {torch.float32}),
+        ("bf16", "bf16", {torch.bfloat16}),
+        ("fp32", "fp32", set()),
+    ]:
+        kinds = set()
+        result = evaluate(Watching(), "clips", world, precision=asked)
+        assert (result.protocol["precision"], kinds) == (used, computed)
+    validator(world, precision="bf16")(Watching())
+    assert kinds == {torch.bfloat16}
+
+
+class Staged(Linear):
+    def stages(self):
+        def prepare(frame):
+            self.threads.add(threading.current_thread())
+            return frame.float()
+
+        self.threads = set()
+        return Stages(prepare, list, super().embed_videos)
+
+    def embed_videos(self, clips):
+        raise NotImplementedError
+
+
+def test_the_readers_prepare_frames_unless_a_subclass_embeds_otherwise(world):
+    class Reversed(Staged):
+        def embed_videos(self, clips):
+            return -Linear.embed_videos(self, clips)
+
+    layered = Linear()
+    layered.stages = torch.nn.Sequential()
+    expected = evaluate(layered, "clips", world)
+    assert evaluate(model := Staged(), "clips", world) == expected
+    assert model.threads and threading.main_thread() not in model.threads
+    assert evaluate(Reversed(), "clips", world).predictions != expected.predictions
+
+
+def test_the_next_batch_is_decoded_while_the_model_works(world, monkeypatch):
+    class Waiting(Arbitrary):
+        def embed_videos(self, clips):
+            assert len(clips) == 8 and all(
+                reads.acquire(timeout=30) for _ in range(16 - 2 * self.clips)
+            )
+            return super().embed_videos(clips)
+
+    reads, read = threading.Semaphore(0), Span.read
+    monkeypatch.setattr(Span, "read", lambda *given: (read(*given), reads.release())[0])
+    assert evaluate(Waiting(), "clips", world).count == 16
+
+
+@pytest.mark.parametrize("where", ["model", "decoder"])
+def test_a_fault_of_the_machine_skips_no_clip_and_a_rerun_goes_on(world, monkeypatch, where):
+    class Failing(Arbitrary):
+        def embed_videos(self, clips):
+            if where == "model" and self.clips == 4:
+                raise torch.OutOfMemoryError("CUDA out of memory.")
+            return super().embed_videos(clips)
+
+    def opened(path, *arguments, **options):
+        if "000004" in str(path):
+            raise av.error.MemoryError(errno.ENOMEM, "Cannot allocate memory")
+        return real(path, *arguments, **options)
+
+    real = av.open
+    with monkeypatch.context() as patch, pytest.raises((MemoryError, torch.OutOfMemoryError)):
+        patch.setattr(av, "open", opened if where == "decoder" else real)
+        evaluate(Failing(), "clips", world, batch_size=4)
+    result = evaluate(resumed := Arbitrary(), "clips", world)
+    assert (result.count, result.skipped, resumed.clips) == (16, [], 12)
+
+
+@pytest.mark.slow
+def test_a_validator_can_share_its_clips_among_ranks(world, tmp_path):
+    alone = validator(world)
+    assert not alone.every_rank and validator(world, shard=True).every_rank
+    torch.multiprocessing.start_processes(
+        validate_on_a_rank, (world, tmp_path, alone(Arbitrary())), nprocs=2, start_method="spawn"
+    )
+
+
+def validate_on_a_rank(rank, world, folder, expected):
+    torch.distributed.init_process_group("gloo", f"file://{folder}/group", rank=rank, world_size=2)
+    assert validator(world, shard=True)(model := Arbitrary()) == expected
+    assert model.clips == 8
 
 
 def test_a_replaced_video_misses_the_cache_even_with_its_old_date(world, tmp_path):

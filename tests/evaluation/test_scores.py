@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
+from benchmarks.coverage import DESIGNS, shares_held
 from hoi_eval.choices import Outcome, Question, accuracy
+from hoi_eval.intervals import Samples
 from hoi_eval.scores import Score
 
 
@@ -20,6 +22,27 @@ def test_interval_covers_the_truth_about_95_times_in_100():
     rng = np.random.default_rng(0)
     intervals = [score(100 * (rng.random(80) < 0.4)).interval() for _ in range(200)]
     assert 180 <= sum(low <= 40 <= high for low, high in intervals) <= 198
+
+
+@pytest.mark.parametrize("design", ["40 groups of 9 copies", "5 groups of 60"])
+def test_intervals_over_groups_cover_the_truth_where_those_over_clips_do_not(design):
+    held = shares_held(*DESIGNS[design], trials=200)
+    assert 91 <= held["score"] <= 99 and 91 <= held["difference"] <= 99 and held["ungrouped"] < 70
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_jackknife_is_that_of_leaving_out_each_group_in_turn(seed):
+    rng = np.random.default_rng(seed)
+    values, weights = rng.random((2, 40))
+    groups, strata = np.arange(40) % 6, np.array([*rng.permutation(39) % 4, 4])
+
+    def mean(kept):
+        parts = (kept & (strata == stratum) for stratum in set(strata[kept]))
+        return np.mean([np.average(values[part], weights=weights[part]) for part in parts])
+
+    moves = np.array([mean(groups != group) for group in range(6)]) - mean(groups >= 0)
+    found = Samples(values, weights, strata, groups)._variance(groups)
+    assert found == pytest.approx(5 * np.mean(moves**2))
 
 
 def test_unanimous_samples_still_have_an_interval():

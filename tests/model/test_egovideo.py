@@ -61,9 +61,9 @@ def test_text(model, outputs):
 
 
 def test_stages_give_the_same_embedding(model, outputs):
-    prepare, encode, combine = CheckedModel(model).stages()
-    clip = torch.stack(encode([prepare(frame) for frame in outputs["frames"][:4]]))
-    close(combine([clip]), F.normalize(outputs["video_4"]))
+    stages = CheckedModel(model).stages()
+    clip = torch.stack(stages.encode([stages.prepare(frame) for frame in outputs["frames"][:4]]))
+    close(stages.combine([clip]), F.normalize(outputs["video_4"]))
 
 
 def test_full_size_loads_strictly(full_size):

@@ -15,6 +15,7 @@ from hoi_cli.output import print_json, print_table
 log = logging.getLogger(__name__)
 
 SKIPS_SHOWN = 5
+PAIRED = ("_drop", "_over_neither")
 
 
 def evaluate(
@@ -136,9 +137,13 @@ def _print_results(record: dict[str, Any]) -> None:
 
 
 def _print_suite(name: str, result: dict[str, Any]) -> None:
+    kinds = {"chance": "Chance", "best_constant": "Best constant"}
+    if result["noun_prior"]:
+        kinds["noun_prior"] = "Noun prior"
+
     def row(metric: str) -> list[str]:
         interval = result["intervals"][metric]
-        baselines = [result[kind] for kind in ("chance", "best_constant")]
+        baselines = [result[kind] for kind in kinds]
         return [
             metric,
             f"{result['metrics'][metric]:z.1f}",
@@ -148,15 +153,15 @@ def _print_suite(name: str, result: dict[str, Any]) -> None:
 
     skipped = result["skipped"]
     label = f"{name} (synthetic)" if result["protocol"].get("synthetic") else name
-    drops = [metric for metric in result["metrics"] if metric.endswith("_drop")]
+    drops = [metric for metric in result["metrics"] if metric.endswith(PAIRED)]
     print_table(
         f"{label}: {result['count']:,} scored, {len(skipped):,} skipped",
-        ["Metric", "%", "95% interval", "Chance", "Best constant"],
+        ["Metric", "%", "95% interval", *kinds.values()],
         (row(metric) for metric in result["metrics"] if metric not in drops),
     )
     if drops:
         columns = ["Metric", "Points", "95% interval"]
-        print_table(f"{label}: paired drops", columns, (row(drop)[:3] for drop in drops))
+        print_table(f"{label}: paired drops and gains", columns, (row(drop)[:3] for drop in drops))
     lines = result["notes"] + [f"Skipped {s['id']}: {s['reason']}" for s in skipped[:SKIPS_SHOWN]]
     if len(skipped) > SKIPS_SHOWN:
         lines.append(f"The results file lists the other {len(skipped) - SKIPS_SHOWN:,}.")

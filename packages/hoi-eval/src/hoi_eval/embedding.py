@@ -1,16 +1,19 @@
 """Scoring a model by its embeddings: each distinct clip and text once, through the cache."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
+from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from hoi_data import InputError
 from hoi_data.devices import inference
 from hoi_data.progress import track
 from hoi_data.resize import resize_mode
 from hoi_eval.cache import EmbeddingCache
-from hoi_eval.model import VideoTextModel, unit_vectors
+from hoi_eval.model import VideoTextModel, own_stages, unit_vectors
 from hoi_eval.ranks import map_across_ranks
 from hoi_eval.scorer import TEXTS_PER_CLIP, TIE, Block, Running, Scorer, batches, in_file_order
 from hoi_eval.shots import Input, Shot
@@ -87,8 +90,20 @@ class Embedder(Scorer):
             yield from zip(batch, vectors, strict=True)
 
     def _embed_shots(self, shots: list[Shot]) -> Iterator[tuple[Input, Embedded]]:
-        for batch in batches(self._read(shots, "Embedding clips"), self._batch_size):
+        prepare, embed = self._stages()
+        for batch in batches(self._read(shots, "Embedding clips", prepare), self._batch_size):
             yield from ((shot, read) for shot, read in batch if isinstance(read, str))
             if clips := {shot: read for shot, read in batch if not isinstance(read, str)}:
-                output = self.model.embed_videos(list(clips.values()))
+                output = embed(list(clips.values()))
                 yield from zip(clips, unit_vectors(output, len(clips), "embed_videos"), strict=True)
+
+    def _stages(self) -> tuple[Callable[[Tensor], Tensor] | None, Callable[[list[Tensor]], Any]]:
+        """What the readers can do to a frame, so that a GPU waits for no resizing, and the rest."""
+        if not (stages := own_stages(self.model)):
+            return None, self.model.embed_videos
+
+        def embed(clips: list[Tensor]) -> Any:
+            encoded = torch.stack(list(stages.encode([frame for clip in clips for frame in clip])))
+            return stages.combine(list(encoded.split([len(clip) for clip in clips])))
+
+        return stages.prepare, embed

@@ -48,7 +48,7 @@ class Layout:
         return {task: self.tasks.get(task, task) for task in tasks}
 
 
-def top_headings(tasks: Mapping[str, str], suffix: str = "") -> Headings:
+def top_headings(tasks: Mapping[str, str], suffix: str = "") -> dict[str, tuple[str, str]]:
     """Top-1 and top-5, under the title of each task."""
     return {
         f"{task}_top{k}{suffix}": (title, f"Top-{k}")

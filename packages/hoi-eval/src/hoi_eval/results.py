@@ -1,27 +1,22 @@
 """The results folder: the figures, each prediction, and the details that a report adds."""
 
-import base64
-import io
 import os
 import platform
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, fields
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from PIL import Image
-
 from hoi_data import InputError
 from hoi_data.files import StrPath, locked, write_json
 from hoi_data.tables import write_table
-from hoi_data.video import segment_middles
 from hoi_eval.intervals import CONFIDENCE, METHOD
+from hoi_eval.pictures import Show, pictured, shown
 from hoi_eval.predictions import COLUMNS, Prediction, commonest_mistakes, confusions
 from hoi_eval.scores import Example, SuiteResult
-from hoi_eval.shots import Input
 
 FORMAT_VERSION = 1
 RESULTS_FILE = "results.json"
@@ -29,8 +24,6 @@ DETAILS_FILE = "details.json"
 PREDICTIONS_FILE = "predictions.csv"
 MISTAKES_SHOWN = 8
 CLIPS_OF_A_MISTAKE = 2
-STRIP_FRAMES = 4
-STRIP_HEIGHT = 112
 
 
 def check_free(folder: Path) -> None:
@@ -128,7 +121,10 @@ def _figures(result: SuiteResult) -> dict[str, Any]:
 
 
 def _details(result: SuiteResult, decoder: str) -> dict[str, Any]:
+    show = cache(partial(shown, decoder=decoder))
+    tasks = result._layout.pictured if result._layout else ()
     return {
+        "pictured": pictured(result._predictions, tasks, show),
         "layout": result._layout and asdict(result._layout),
         "samples": {name: score.samples for name, score in result._scores.items()},
         "limits": {name: score.limits for name, score in result._scores.items()},
@@ -137,40 +133,27 @@ def _details(result: SuiteResult, decoder: str) -> dict[str, Any]:
         "groups": result._groups,
         "charts": list(result._charts.items()),
         "verbs": result._verbs,
-        "examples": [_example(example, decoder) for example in result._examples],
+        "examples": [_example(example, show) for example in result._examples],
         "confusions": confusions(result._predictions),
         "mistakes": [
-            _mistake(made, decoder)
-            for made in commonest_mistakes(result._predictions, MISTAKES_SHOWN)
+            _mistake(made, show) for made in commonest_mistakes(result._predictions, MISTAKES_SHOWN)
         ],
     }
 
 
-def _mistake(made: Sequence[Prediction], decoder: str) -> dict[str, Any]:
-    shown = made[:: max(len(made) // CLIPS_OF_A_MISTAKE, 1)][:CLIPS_OF_A_MISTAKE]
+def _mistake(made: Sequence[Prediction], show: Show) -> dict[str, Any]:
+    some = made[:: max(len(made) // CLIPS_OF_A_MISTAKE, 1)][:CLIPS_OF_A_MISTAKE]
     return {
         "task": made[0].task,
         "classes": made[0].classes,
         "count": len(made),
-        "clips": [{"id": each.id, **_shown(each.given, decoder)} for each in shown],
+        "clips": [{"id": each.id, **show(each.given)} for each in some],
     }
 
 
-def _example(example: Example, decoder: str) -> dict[str, Any]:
+def _example(example: Example, show: Show) -> dict[str, Any]:
     parts = {"query": example.query, "answer": example.answer}
     if not example.correct:
         parts["prediction"] = example.prediction
-    shown = {name: _shown(item, decoder) for name, item in parts.items()}
-    return {"task": example.task, "correct": example.correct, **shown}
-
-
-def _shown(item: Input, decoder: str) -> dict[str, str]:
-    """A text, or a strip of frames as base64, so that a report needs no access to the videos."""
-    if isinstance(item, str):
-        return {"text": item}
-    frames = item.read(decoder).numpy()
-    picked = frames[segment_middles(0, len(frames), min(STRIP_FRAMES, len(frames)))]
-    strip = Image.fromarray(np.concatenate(picked, axis=1))
-    strip.thumbnail((strip.width, STRIP_HEIGHT))
-    strip.save(jpeg := io.BytesIO(), "JPEG", quality=80)
-    return {"jpeg": base64.b64encode(jpeg.getvalue()).decode()}
+    views = {name: show(item) for name, item in parts.items()}
+    return {"task": example.task, "correct": example.correct, **views}

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -98,9 +98,22 @@ class Scorer(ABC):
     @abstractmethod
     def _prepare(self, blocks: Sequence[Block]) -> None: ...
 
-    def _read(self, shots: Sequence[Shot], label: str) -> Iterator[tuple[Shot, Tensor | str]]:
-        """Each shot with its uint8 [T, H, W, 3] frames, or with why it cannot be read."""
-        reads = zip(shots, _read_ahead(shots, self._decoder, self._batch_size), strict=True)
+    def _read(
+        self, shots: Sequence[Shot], label: str, prepare: Callable[[Tensor], Tensor] | None = None
+    ) -> Iterator[tuple[Shot, Tensor | str]]:
+        """Each shot with its uint8 [T, H, W, 3] frames, or with why it cannot be read.
+
+        Threads decode the next batch while the model works, and put each frame through `prepare`.
+        """
+
+        def read(shot: Shot) -> Tensor | str:
+            try:
+                frames = shot.read(self._decoder)
+            except InputError as error:  # Never a fault of the machine, which has to stop the run.
+                return str(error)
+            return torch.stack(list(map(prepare, frames))) if prepare else frames
+
+        reads = zip(shots, _ahead(read, shots, self._batch_size), strict=True)
         return track(reads, label, len(shots))
 
 
@@ -115,16 +128,9 @@ def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
         yield batch
 
 
-def _read_ahead(shots: Sequence[Shot], decoder: str, depth: int) -> Iterator[Tensor | str]:
-    """Each shot's frames or its fault, decoded by threads while the model works."""
-
-    def read(shot: Shot) -> Tensor | str:
-        try:
-            return shot.read(decoder)
-        except InputError as error:
-            return str(error)
-
-    pending: deque[Future[Tensor | str]] = deque()
+def _ahead(read: Callable[[Shot], T], shots: Sequence[Shot], depth: int) -> Iterator[T]:
+    """`map`, by threads that keep `depth` results ready."""
+    pending: deque[Future[T]] = deque()
     with ThreadPoolExecutor(min(MAX_READERS, available_cores())) as pool:
         for shot in shots:
             pending.append(pool.submit(read, shot))

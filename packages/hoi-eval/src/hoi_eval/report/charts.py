@@ -10,7 +10,7 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from hoi_eval.report.entries import Entry
+from hoi_eval.report.entries import Entry, Interval
 from hoi_eval.scores import Score
 
 # Figure 5 shows verbs with more samples than this, whose difference is more points than this.
@@ -34,11 +34,12 @@ Panels = Mapping[str, Mapping[str, Score]]
 @dataclass(frozen=True)
 class Chart:
     caption: str
-    svg: str
+    panels: list[str]
+    """SVG documents. Apart, they wrap on a narrow screen."""
 
 
 def suite_charts(entries: Sequence[Entry]) -> list[Chart]:
-    own = [Chart(f"{e.label}: {text}", svg) for e in entries for text, svg in e.charts.items()]
+    own = [Chart(f"{e.label}: {text}", [svg]) for e in entries for text, svg in e.charts.items()]
     return _verb_charts(entries) + own
 
 
@@ -48,7 +49,8 @@ def _verb_charts(entries: Sequence[Entry]) -> list[Chart]:
         return []
     tasks, compared = layout.titles(layout.charted), layout.titles(layout.compared)
     charts = [_difference_chart(entry, entries[0], compared) for entry in entries[1:]]
-    return [chart for chart in charts if chart] + [_accuracy_chart(e, tasks) for e in entries]
+    charts += [_accuracy_chart(entry, tasks) for entry in entries]
+    return [chart for chart in charts if chart.panels]
 
 
 def verb_differences(entry: Entry, first: Entry, tasks: Mapping[str, str]) -> Panels:
@@ -66,9 +68,8 @@ def verb_differences(entry: Entry, first: Entry, tasks: Mapping[str, str]) -> Pa
     return panels
 
 
-def _difference_chart(entry: Entry, first: Entry, tasks: Mapping[str, str]) -> Chart | None:
-    if not (panels := verb_differences(entry, first, tasks)):
-        return None
+def _difference_chart(entry: Entry, first: Entry, tasks: Mapping[str, str]) -> Chart:
+    panels = verb_differences(entry, first, tasks)
     caption = (
         f"Top-1 by verb, {entry.label} minus {first.label}, as in the paper's Figure 5: verbs with "
         f"more than {FEW_SAMPLES} samples and a difference of more than {SMALL_DIFFERENCE} point. "
@@ -91,31 +92,36 @@ def _accuracy_chart(entry: Entry, tasks: Mapping[str, str]) -> Chart:
     return Chart(caption, _draw(panels, "Top-1, %"))
 
 
-def _draw(panels: Panels, label: str) -> str:
-    rows = max(map(len, panels.values()), default=0)
-    with rc_context(STYLE):
-        figure = Figure(figsize=(10.5, 1 + 0.22 * max(rows, 3)), layout="constrained")
-        row = figure.subplots(1, max(len(panels), 1), squeeze=False, sharex=True)[0]
-        for axes, (title, verbs) in zip(row, panels.items(), strict=False):
-            axes.set(title=title, xlabel=label, ylim=(max(rows, 3) - 0.4, -0.6))
+def _draw(panels: Panels, label: str) -> list[str]:
+    """Those that have bars, all on one scale."""
+    bars = {
+        title: {verb: (score, score.interval()) for verb, score in verbs.items()}
+        for title, verbs in panels.items()
+        if verbs
+    }
+    every = [bar for verbs in bars.values() for bar in verbs.values()]
+    ends = [end for score, interval in every for end in (score.value, *(interval or ()))]
+    drawn = []
+    for title, verbs in bars.items():
+        with rc_context(STYLE):
+            figure = Figure(figsize=(3.6, 1 + 0.22 * len(verbs)), layout="constrained")
+            axes = figure.subplots()
+            axes.set(title=title, xlabel=label, ylim=(len(verbs) - 0.4, -0.6))
+            axes.set_xlim(1.05 * min(0, *ends), 1.05 * max(1, *ends))
             _draw_bars(axes, verbs)
-        figure.savefig(svg := io.StringIO(), format="svg", metadata={"Date": None, "Creator": None})
-    return svg.getvalue()
+            svg = io.StringIO()
+            figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+        drawn.append(svg.getvalue())
+    return drawn
 
 
-def _draw_bars(axes: Axes, verbs: Mapping[str, Score]) -> None:
-    axes.set_yticks(range(len(verbs)), [f"{v[:24]} ({score.count})" for v, score in verbs.items()])
-    if not verbs:
-        axes.text(0.5, 0.5, "No verb passes the thresholds", ha="center", transform=axes.transAxes)
-        return
-    scores = list(verbs.values())
-    values = [score.value for score in scores]
+def _draw_bars(axes: Axes, verbs: Mapping[str, tuple[Score, Interval | None]]) -> None:
+    labels = [f"{verb[:24]} ({score.count})" for verb, (score, _) in verbs.items()]
+    axes.set_yticks(range(len(verbs)), labels)
+    values = [score.value for score, _ in verbs.values()]
     axes.barh(range(len(values)), values, color=[LOSS if v < 0 else GAIN for v in values])
-    for position, score in enumerate(scores):
-        if interval := score.interval():
+    for position, (_, interval) in enumerate(verbs.values()):
+        if interval:
             axes.plot(interval, (position, position), color=INK, linewidth=0.8)
-    if (chance := scores[0].chance) is None:
-        axes.axvline(0, color=INK, linewidth=0.8)
-    else:
-        axes.axvline(chance, color=INK, linewidth=0.8, linestyle="--")
-        axes.set_xlim(0, 100)
+    chance = next(iter(verbs.values()))[0].chance
+    axes.axvline(chance or 0, color=INK, linewidth=0.8, linestyle="--" if chance else "-")

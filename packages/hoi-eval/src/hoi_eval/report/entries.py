@@ -5,18 +5,31 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from hoi_data import InputError
 from hoi_data.files import check_format_version, read_json
-from hoi_eval.intervals import ROUNDING
+from hoi_eval.intervals import METHOD, ROUNDING
 from hoi_eval.layout import Layout
 from hoi_eval.report.confusion import Confusion
 from hoi_eval.results import DETAILS_FILE, FORMAT_VERSION, RESULTS_FILE
 from hoi_eval.scores import BASELINES, Score
 from hoi_eval.suites import SUITES
+from hoi_eval.suites.base import Suite
 
 Interval = tuple[float, float]
+
+# What results up to 0.2 did, without recording it.
+UNRECORDED: dict[str, dict[str, str]] = {
+    "droid": {"negatives": "droid"},
+    "egomcq": {"frame_rule": "segment middles"},
+}
+
+
+class Answer(NamedTuple):
+    text: str
+    correct: float
+    tied: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +56,14 @@ class Entry:
     mistakes: list[dict[str, Any]]
     charts: dict[str, str]
     """The suite's own, as SVG by caption."""
+    recipe: dict[str, Any]
+    """For a run, the config keys that the paper ablates."""
+    answers: dict[str, dict[str, Answer]]
+    """By id and task."""
+    pictures: dict[str, tuple[str, dict[str, str]]]
+    """By id, the right answer and each task's frames."""
+    off_benchmark: bool
+    """Whether the suite has published figures, which this result may not stand beside."""
 
     @property
     def label(self) -> str:
@@ -73,15 +94,8 @@ def _read(path: Path, name: str) -> tuple[dict[str, Entry], dict[str, str]]:
     try:
         name = name or _short_name(record["model"]["name"])
         entries = {
-            suite: _entry(
-                figures,
-                details["suites"][suite],
-                _layout(suite, details["suites"][suite]),
-                name=name,
-                folder=path.parent,
-                data=str(record["protocol"]["data"][suite]),
-            )
-            for suite, figures in record["suites"].items()
+            suite: _entry(suite, record, details["suites"][suite], name, path.parent)
+            for suite in record["suites"]
         }
         return entries, dict(record["not_run"])
     except (LookupError, TypeError, ValueError, AttributeError):
@@ -105,15 +119,7 @@ def _layout(suite: str, details: Mapping[str, Any]) -> Layout:
     return Layout.of(SimpleNamespace(**stored) if stored else SUITES[suite])
 
 
-def _entry(
-    figures: Mapping[str, Any],
-    details: Mapping[str, Any],
-    layout: Layout,
-    *,
-    name: str,
-    folder: Path,
-    data: str,
-) -> Entry:
+def _scores(figures: Mapping[str, Any], details: Mapping[str, Any]) -> dict[str, Score]:
     scores, groups = {}, dict(details.get("groups", {}))
     for metric, value in figures["metrics"].items():
         samples = tuple(
@@ -135,16 +141,34 @@ def _entry(
             raise ValueError("the samples do not give the figure")
         if details["verbs"] and not samples[0].keys() <= details["verbs"].keys():
             raise ValueError("a sample has no verb")
+    return scores
+
+
+def _entry(
+    suite: str, record: Mapping[str, Any], details: Mapping[str, Any], name: str, folder: Path
+) -> Entry:
+    figures, layout, kind = (
+        record["suites"][suite],
+        _layout(suite, details),
+        SUITES.get(suite, Suite),
+    )
+    count, notes = int(figures["count"]), [str(note) for note in figures["notes"]]
+    protocol = {"precision": "fp32", **UNRECORDED.get(suite, {}), **figures["protocol"]}
+    comparable = kind.is_as_published(count, protocol)
+    if record["protocol"].get("intervals") != METHOD:
+        notes.append("Its intervals treat clips as independent. Score it again for wider ones.")
+    pictured = details.get("pictured", {})
     return Entry(
         name=name,
         folder=folder,
-        data=data,
-        layout=layout,
-        count=int(figures["count"]),
-        scores=scores,
+        data=str(record["protocol"]["data"][suite]),
+        layout=layout if comparable else replace(layout, published={}),
+        off_benchmark=bool(kind.published or layout.published) and not comparable,
+        count=count,
+        scores=_scores(figures, details),
         intervals={metric: _ends(ends) for metric, ends in figures["intervals"].items() if ends},
-        protocol={"precision": "fp32", **figures["protocol"]},  # There was no other before 0.3.
-        notes=[str(note) for note in figures["notes"]],
+        protocol=protocol,
+        notes=notes,
         skipped=[(item["id"], item["reason"]) for item in figures["skipped"]],
         verbs={key: str(verb) for key, verb in details["verbs"].items()},
         examples=[dict(example) for example in details["examples"]],
@@ -156,6 +180,15 @@ def _entry(
         },
         mistakes=[dict(mistake) for mistake in details.get("mistakes", ())],
         charts={str(caption): str(svg) for caption, svg in details.get("charts", ())},
+        recipe=dict(record["model"].get("recipe", {})),
+        answers={
+            key: {task: Answer(str(a), float(b), int(c)) for task, (a, b, c) in own.items()}
+            for key, own in pictured.get("answers", {}).items()
+        },
+        pictures={
+            key: (str(own["answer"]), {task: view["jpeg"] for task, view in own["views"].items()})
+            for key, own in pictured.get("samples", {}).items()
+        },
     )
 
 

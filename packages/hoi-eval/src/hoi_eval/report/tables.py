@@ -4,9 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+from hoi_eval.ablations import ABLATIONS, Variation
 from hoi_eval.intervals import ROUNDING
 from hoi_eval.report.entries import Entry, Interval
 from hoi_eval.scores import BASELINES, MEAN_CLASS
+from hoi_eval.suites.dehoi import TABLE_1
+
+PUBLISHED = "Published in the paper"
+NOT_OF_THE_MODEL = ("prior_labels", "prior_fitted_on")
+NOT_ALWAYS_KNOWN = ("resize", "testbed", "trained_on_noun_tags")
+"""Keys of a protocol that say nothing by being absent."""
 
 
 @dataclass(frozen=True)
@@ -51,22 +58,50 @@ def suite_tables(entries: Sequence[Entry]) -> list[Table]:
     placed = {metric for headings in layout.tables.values() for metric in headings}
     others = {metric: ("", metric) for metric in measured if metric not in placed}
     rows = [*map(_measured, entries), *_differences(entries), *_baselines(entries)]
-    for model, figures in layout.published.items():
+    for model, figures in layout.published.items() if _all_as_published(entries) else ():
         cells = {metric: Cell(value) for metric, value in figures.items()}
-        rows.append(Row("published", f"Published in the paper: {model}", cells))
+        rows.append(Row("published", f"{PUBLISHED}: {model}", cells))
     tables = []
     for title, headings in [
         *layout.tables.items(),
         ("Other scores" if placed else "Scores", others),
     ]:
         if columns := [Column(*lines, m) for m, lines in headings.items() if m in measured]:
-            metrics = [column.metric for column in columns]
-            cut = [
-                replace(row, cells={m: row.cells[m] for m in metrics if m in row.cells})
-                for row in rows
-            ]
-            tables.append(Table(title, columns, [row for row in cut if row.cells]))
-    return tables
+            tables.append(_table(title, columns, rows))
+    return tables + list(_ablation_tables(entries))
+
+
+def _table(title: str, columns: list[Column], rows: Sequence[Row]) -> Table:
+    metrics = [column.metric for column in columns]
+    cut = (replace(r, cells={m: r.cells[m] for m in metrics if m in r.cells}) for r in rows)
+    return Table(title, columns, [row for row in cut if row.cells])
+
+
+def _all_as_published(entries: Sequence[Entry]) -> bool:
+    return all(entry.layout.published for entry in entries)
+
+
+def _ablation_tables(entries: Sequence[Entry]) -> Iterator[Table]:
+    """Each of the paper's tables of which the runs fill two rows or more."""
+    columns = [Column(*lines, metric) for metric, lines in TABLE_1.items()]
+    entries = [entry for entry in entries if entry.scores.keys() >= TABLE_1.keys()]
+    for title, variations in ABLATIONS.items():
+        runs = [(v, entry) for v in variations for entry in entries if v.describes(entry.recipe)]
+        if len({variation.label for variation, _ in runs}) > 1:
+            rows = _ablation_rows(runs)
+            if _all_as_published([entry for _, entry in runs]):
+                for each in variations:
+                    cells = dict(zip(TABLE_1, map(Cell, each.published), strict=True))
+                    rows.append(Row("published", f"{PUBLISHED}: {each.label}", cells))
+            yield _table(title, columns, rows)
+
+
+def _ablation_rows(runs: Sequence[tuple[Variation, Entry]]) -> list[Row]:
+    """Differences are from the first run with the paper's own settings."""
+    rows = [replace(_measured(entry), label=f"{v.label}: {entry.label}") for v, entry in runs]
+    whole = [entry for variation, entry in runs if not variation.changes]
+    varied = [entry for variation, entry in runs if variation.changes]
+    return rows + list(_differences([whole[0], *varied]) if whole else ())
 
 
 def suite_warnings(entries: Sequence[Entry]) -> list[str]:
@@ -78,6 +113,11 @@ def suite_notes(entries: Sequence[Entry]) -> list[str]:
     notes = []
     if any(entry.protocol.get("synthetic") for entry in entries):
         notes.append("Rows marked synthetic come from the generated world, not from real video.")
+    if names := [entry.name for entry in entries if entry.off_benchmark]:
+        notes.append(
+            f"Published figures are left out, since {', '.join(names)} did not run on the "
+            "benchmark that they are from."
+        )
     for note in dict.fromkeys(note for entry in entries for note in entry.notes):
         names = [entry.name for entry in entries if note in entry.notes]
         notes.append(note if len(names) == len(entries) else f"{', '.join(names)}: {note}")
@@ -140,5 +180,18 @@ def _pairing_notes(entry: Entry, first: Entry) -> Iterator[str]:
     if ours != theirs:
         yield f"{pair} are paired on the {len(ours & theirs):,} samples that both have."
     settings, others = ({"data": each.data, **each.protocol} for each in (entry, first))
-    if unlike := [key for key in settings | others if settings.get(key) != others.get(key)]:
+    unlike = [
+        key + _both(settings.get(key), others.get(key))
+        for key in settings | others
+        if settings.get(key) != others.get(key)
+        and key not in NOT_OF_THE_MODEL
+        and (key not in NOT_ALWAYS_KNOWN or (key in settings and key in others))
+    ]
+    if unlike:
         yield f"{pair} also differ in {', '.join(unlike)}, so more than the model separates them."
+
+
+def _both(ours: object, theirs: object) -> str:
+    """The two values, if they are short."""
+    text = f" ({ours} against {theirs})"
+    return text if None not in (ours, theirs) and len(text) < 60 else ""

@@ -13,12 +13,18 @@ from hoi_data.files import StrPath, write_text
 from hoi_data.reserving import check_absent, reserve
 from hoi_eval.report import markup
 from hoi_eval.report.entries import Entry, read_entries
+from hoi_eval.report.side_by_side import side_by_side
+from hoi_eval.report.summary import suite_summary
 from hoi_eval.report.tables import Table, suite_notes, suite_tables, suite_warnings
 
 LEGEND = (
-    "Figures are in percent. Brackets hold 95% bootstrap intervals, which are paired for drops and "
-    "for differences between models. Rows marked as published are the paper's own figures, and "
-    "were not measured here."
+    "Figures are in percent. Brackets hold 95% intervals over groups of clips, such as recordings "
+    "or people, which are paired for drops and for differences between models. Any rows marked as "
+    "published are the paper's own figures, and were not measured here."
+)
+SUMMARY_LEGEND = (
+    "Only what lies beyond its 95% interval is named, so about 1 in 20 comparisons gets here by "
+    "luck. Differences are in points."
 )
 SKIPS_SHOWN = 200
 
@@ -31,6 +37,11 @@ class Section:
     tables: list[Table]
     notes: list[str]
     warnings: list[str]
+
+    @property
+    def summary(self) -> list[str]:
+        caution = ["Read the warnings first: some scores may flatter."] if self.warnings else []
+        return caution + suite_summary(self.entries, self.tables)
 
 
 @dataclass(frozen=True)
@@ -97,8 +108,10 @@ def _html(sections: list[Section], not_run: dict[str, str]) -> str:
     return environment.get_template("page.html.jinja").render(
         sections=sections,
         charts={section.suite: suite_charts(section.entries) for section in sections},
+        samples={section.suite: side_by_side(section.entries) for section in sections},
         not_run=not_run,
         legend=LEGEND,
+        summary_legend=SUMMARY_LEGEND,
         skips_shown=SKIPS_SHOWN,
         figure=markup.figure,
         interval=markup.interval,
@@ -106,7 +119,13 @@ def _html(sections: list[Section], not_run: dict[str, str]) -> str:
 
 
 def _markdown(sections: list[Section]) -> str:
-    blocks = ["# Evaluation report", LEGEND]
+    summary = [
+        f"- **{markup.markdown_text(section.suite)}**: {markup.markdown_text(line)}"
+        for section in sections
+        for line in section.summary
+    ]
+    opening = ["\n".join(summary), SUMMARY_LEGEND] if summary else []
+    blocks = ["# Evaluation report", *opening, LEGEND]
     for section in sections:
         blocks.append(f"## {markup.markdown_text(section.title)}")
         blocks += [f"> {markup.markdown_text(warning)}" for warning in section.warnings]

@@ -33,6 +33,7 @@ CONTROL_TITLES = {
     "hand_centric_warped": "Hand-centric, warped",
     "object_centric_warped": "Object-centric, warped",
 }
+TABLE_1 = top_headings(VARIANT_TITLES)
 NEITHER_TITLE = {NEITHER: "Neither"}
 OVER_NEITHER = "_over_neither"
 LABELS = "labels.csv"
@@ -42,7 +43,7 @@ EPIC_VERB_CLASSES = 97
 
 def _published() -> Figures:
     rows = figures(
-        top_headings(VARIANT_TITLES),
+        TABLE_1,
         {
             LAVILA: (12.7, 30.3, 10.3, 22.9, 18.5, 42.8),
             HELPING_HANDS: (15.7, 33.5, 14.2, 28.3, 23.8, 48.4),
@@ -78,7 +79,7 @@ class Dehoi(Suite):
 
     title = "DEHOI: the verb, with the hand or the object removed"
     tables: Mapping[str, Headings] = {
-        "DEHOI accuracy (as in the paper's Table 1)": top_headings(VARIANT_TITLES),
+        "DEHOI accuracy (as in the paper's Table 1)": TABLE_1,
         "DEHOI drop from the originals (as in the paper's Table 1)": top_headings(
             CUE_TITLES, "_drop"
         ),
