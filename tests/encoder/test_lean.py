@@ -10,7 +10,7 @@ from torch import nn
 
 from hoi_encoder import TimeSformer, VideoConfig, add_lora, load_lavila
 from hoi_encoder.kept import KeptWeights
-from hoi_encoder.lean import merged_weight
+from hoi_encoder.lean import base_weight, merged_weight
 
 VISIBLE = torch.tensor([[0, 4, 7, 8], [1, 2, 3, 5]])
 
@@ -104,12 +104,14 @@ def test_an_update_far_below_bf16s_step_still_counts():
     encoder = TimeSformer(VideoConfig(image_size=8, patch_size=8, width=256, heads=2, mlp_width=8))
     add_lora(encoder)
     layer = encoder.blocks[0].space.out
-    before = merged_weight([layer], torch.bfloat16)
+    layer.weight.data[0] = 0
+    base = base_weight([layer], torch.bfloat16)
+    before = merged_weight([layer], base, torch.bfloat16)
     assert torch.equal(before, layer.weight.bfloat16())
     layer.lora_B.default.weight.data.normal_(std=1e-4)
     update = layer.get_delta_weight("default").flatten()
     assert (before.flatten() + update).bfloat16().eq(before.flatten()).float().mean() > 0.8
-    moved = (merged_weight([layer], torch.bfloat16).float() - before).flatten()
+    moved = (merged_weight([layer], base, torch.bfloat16).float() - before).flatten()
     assert (moved @ update / (update @ update)).item() == pytest.approx(1, abs=0.05)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from hoi_encoder.lean import KEPT, has_adapters, merged_weight
+from hoi_encoder.lean import KEPT, base_weight, merged_weight
 from hoi_encoder.timesformer import TimeSformer
 
 
@@ -16,7 +16,7 @@ class KeptWeights:
 
     def __init__(self, tower: nn.Module, dtype: torch.dtype) -> None:
         self.tower, self.dtype = tower, dtype
-        self._frozen: dict[nn.Module, tuple[object, Tensor]] = {}
+        self._bases: dict[nn.Module, tuple[object, Tensor]] = {}
 
     @contextmanager
     def lent(self) -> Iterator[None]:
@@ -31,10 +31,8 @@ class KeptWeights:
                 vars(layers[0]).pop(KEPT, None)
 
     def _weight(self, layers: list[Any]) -> Tensor:
-        if has_adapters(layers):
-            return merged_weight(layers, self.dtype)
         # A callback may load other weights in the middle of a run.
         state = [(id(layer.weight), layer.weight._version) for layer in layers]
-        if layers[0] not in self._frozen or self._frozen[layers[0]][0] != state:
-            self._frozen[layers[0]] = state, merged_weight(layers, self.dtype)
-        return self._frozen[layers[0]][1]
+        if layers[0] not in self._bases or self._bases[layers[0]][0] != state:
+            self._bases[layers[0]] = state, base_weight(layers, self.dtype)
+        return merged_weight(layers, self._bases[layers[0]][1], self.dtype)

@@ -45,18 +45,21 @@ def lean_linear(
         return _LeanLinear.apply(x, down, up, bias, cheap, dtype, is_merged, *weights)
 
 
-def merged_weight(layers: Sequence[Any], dtype: torch.dtype) -> Tensor:
+def base_weight(layers: Sequence[Any], dtype: torch.dtype) -> Tensor:
+    """What `merged_weight` starts from: the frozen part, which need be made only once."""
+    weights = [layer.weight.detach() for layer in layers]
+    return _base(weights, dtype, hasattr(layers[0], "lora_A"))
+
+
+@torch.no_grad()
+def merged_weight(layers: Sequence[Any], base: Tensor, dtype: torch.dtype) -> Tensor:
     """The layers' weights with their adapters added, one above the other: [sum of outputs, C]."""
-    with torch.no_grad(), torch.autocast(layers[0].weight.device.type, enabled=False):
-        return _merged([layer.weight for layer in layers], *_adapters(layers), dtype).detach()
-
-
-def has_adapters(layers: Sequence[Any]) -> bool:
-    return hasattr(layers[0], "lora_A")
+    with torch.autocast(base.device.type, enabled=False):
+        return _with_adapters(base, *_adapters(layers), dtype)
 
 
 def _adapters(layers: Sequence[Any]) -> tuple[Tensor, Tensor] | tuple[None, None]:
-    if not has_adapters(layers):
+    if not hasattr(layers[0], "lora_A"):
         return None, None
     down = torch.stack([layer.lora_A[ADAPTER].weight for layer in layers])
     up = torch.stack([layer.lora_B[ADAPTER].weight * layer.scaling[ADAPTER] for layer in layers])
@@ -118,22 +121,34 @@ def _run_again(
 def _merged(
     weights: Sequence[Tensor], down: Tensor | None, up: Tensor | None, dtype: torch.dtype
 ) -> Tensor:
-    base = (torch.cat(list(weights)) if len(weights) > 1 else weights[0]).to(dtype)
+    return _with_adapters(_base(weights, dtype, down is not None), down, up, dtype)
+
+
+def _base(weights: Sequence[Tensor], dtype: torch.dtype, is_adapted: bool) -> Tensor:
+    whole = torch.cat(list(weights)) if len(weights) > 1 else weights[0]
+    if not is_adapted:
+        return whole.to(dtype)
+    return _dithered(whole) if (whole.dtype, dtype) == DITHERED else whole
+
+
+def _with_adapters(
+    base: Tensor, down: Tensor | None, up: Tensor | None, dtype: torch.dtype
+) -> Tensor:
     if down is None or up is None:
         return base
-    total = base.to(up).unflatten(0, (len(up), -1)).baddbmm(up, down).flatten(0, 1)
-    return _dithered(total) if (total.dtype, dtype) == DITHERED else total.to(dtype)
+    return base.unflatten(0, (len(up), -1)).baddbmm(up, down).flatten(0, 1).to(dtype)
 
 
 def _dithered(weight: Tensor) -> Tensor:
-    """To bf16, rounding up as often as the dropped bits say.
+    """Float32 values that round to the same bf16 as `weight`, spread evenly over all that do.
 
-    Rounding to the nearest would undo every update below half a step of bf16, which is all of
-    them early in a run. The thresholds are fixed, so the same weights always round the same way.
+    An update far below bf16's step then tips the rounding of just its share of the entries.
+    Added to weights that were stored in half precision, it would tip none.
     """
     rows, columns = (torch.arange(n, dtype=torch.int32, device=weight.device) for n in weight.shape)
-    thresholds = ((rows * 49471 & 0xFFFF)[:, None] + (columns * 37345 & 0xFFFF)) & 0xFFFF
-    return ((weight.view(torch.int32) + thresholds) & ~0xFFFF).view(torch.float32).bfloat16()
+    offsets = ((rows * 49471 & 0xFFFF)[:, None] + (columns * 37345 & 0xFFFF)) % 0xFFFF - 0x7FFF
+    rounded = weight.bfloat16().float()
+    return (rounded.view(torch.int32) + offsets * (rounded != 0)).view(torch.float32)
 
 
 def _adapter_gradients(h: Tensor, dy: Tensor, down: Tensor, up: Tensor) -> tuple[Tensor, Tensor]:
