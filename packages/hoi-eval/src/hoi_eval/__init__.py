@@ -1,5 +1,6 @@
 """Evaluation suites, metrics and reports for any video-language model."""
 
+from hoi_data.timelines.metrics import segment_metrics
 from hoi_eval.choices import Question, multiple_choice
 from hoi_eval.evaluation import evaluate, evaluate_suites, validator
 from hoi_eval.model import ScoringModel, VideoTextModel
@@ -30,6 +31,7 @@ __all__ = [
     "evaluate_suites",
     "multiple_choice",
     "retrieval_metrics",
+    "segment_metrics",
     "summarise",
     "validator",
     "write_report",

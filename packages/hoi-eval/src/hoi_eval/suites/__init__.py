@@ -12,13 +12,17 @@ from hoi_eval.suites.dehoi import Dehoi
 from hoi_eval.suites.droid import Droid
 from hoi_eval.suites.egomcq import EgoMcq
 from hoi_eval.suites.ek_mir import EkMir, EkMirUnseen
+from hoi_eval.suites.segments import Segments
 from hoi_eval.suites.status import Status
 
 SuiteSource = str | type[Suite]
 """One of our suites' names, a subclass of `Suite`, or the `module:Name` of one."""
 
 SUITES: Mapping[str, type[Suite]] = MappingProxyType(
-    {suite.name: suite for suite in (Clips, Dehoi, Status, Droid, EgoMcq, EkMir, EkMirUnseen)}
+    {
+        suite.name: suite
+        for suite in (Clips, Dehoi, Status, Droid, EgoMcq, EkMir, EkMirUnseen, Segments)
+    }
 )
 """The suites that come with hoi-eval, by name."""
 

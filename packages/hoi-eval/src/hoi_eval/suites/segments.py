@@ -1,0 +1,177 @@
+"""Whole recordings: the timeline that `hoi predict --segments` gives, against the true one."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hoi_data import InputError, read_manifest
+from hoi_data.calling import CheckedModel, ModelError
+from hoi_data.texts import Candidate, distinct
+from hoi_data.timelines.head import verb_in
+from hoi_data.timelines.metrics import OVERLAPS, runs, segment_metrics
+from hoi_data.timelines.sliding import Slider
+from hoi_data.timelines.timeline import Timeline, check_decoding
+from hoi_data.timelines.truth import Recording, labels_at, recordings
+from hoi_data.timelines.windows import check_lengths, extent
+from hoi_eval.layout import Headings
+from hoi_eval.ranks import map_across_ranks
+from hoi_eval.scorer import Scorer
+from hoi_eval.scores import Score, SuiteResult, require_some, summarise
+from hoi_eval.suites.base import Suite
+from hoi_eval.suites.settings import Setting
+
+HEADINGS = {
+    "frame_accuracy": "Frame accuracy",
+    "edit": "Edit",
+    **{f"f1_{overlap}": f"F1@{overlap}" for overlap in OVERLAPS},
+}
+
+Labels = Sequence[str | None]
+"""One for each frame, or None where it is idle."""
+
+
+class Labelled(NamedTuple):
+    predicted: Labels
+    truth: Labels
+    used: dict[str, float]
+    """The settings that decoding came to."""
+
+
+class Segments(Suite):
+    needs = "a manifest of all the actions in some recordings, such as segments.csv"
+    takes_texts = True
+
+    title = "Segments: timelines of whole recordings"
+    tables: Mapping[str, Headings] = {
+        "By action": HEADINGS,
+        "By verb": {f"verb_{metric}": heading for metric, heading in HEADINGS.items()},
+    }
+
+    # As in `hoi_predict.Settings`. None stands for the model's own.
+    window: Setting[float | None] = Setting(None, kind=float)
+    stride: Setting[float | None] = Setting(None, kind=float)
+    threshold: Setting[float | None] = Setting(None, kind=float)
+    switch_cost: Setting[float | None] = Setting(None, kind=float)
+    min_duration: Setting[float | None] = Setting(None, kind=float)
+
+    def read(self) -> None:
+        check_lengths(self.window, self.stride)
+        check_decoding(self.threshold, self.switch_cost, self.min_duration)
+        manifest = self.find("segments.csv", "segments.tsv", "segments.jsonl")
+        self.recordings = recordings(rows := read_manifest(manifest))
+        own = distinct(Candidate(row.text, row.verb) for row in rows)
+        if not own or all(row.start is None and row.end is None for row in rows):
+            raise self.missing("segments, each with a text, a start and an end")
+        # A sample is a recording, and its segments are the footage behind it.
+        self.clips = [
+            replace(clip, id=each.whole.id)
+            for each in self.recordings
+            for clip in each.segments or [each.whole]
+        ]
+        self.texts = sorted(candidate.text for candidate in self.options.texts or own)
+        self.verbs = _verbs([*own, *self.options.texts]) if any(c.verb for c in own) else {}
+
+    def score(self, scorer: Scorer, frames: int) -> SuiteResult:
+        running = scorer.running
+        slider = Slider(
+            CheckedModel(scorer.model, frames=frames, precision=scorer.precision),
+            window=self.window,
+            stride=self.stride,
+            decoder=running.decoder,
+            cache=running.cache,
+        )
+
+        def work(some: Sequence[Recording]) -> list[Labelled | str]:
+            return [self._label(slider, recording) for recording in some]
+
+        found = map_across_ranks(work, self.recordings) if running.shard else work(self.recordings)
+        named = dict(zip((each.whole.id for each in self.recordings), found, strict=True))
+        skipped = {name: why for name, why in named.items() if isinstance(why, str)}
+        done = {name: each for name, each in named.items() if isinstance(each, Labelled)}
+        require_some(done, skipped)
+        scores = _scores({name: (each.predicted, each.truth) for name, each in done.items()})
+        if self.verbs:
+            by_verb = {n: (self._verbs_of(p), self._verbs_of(t)) for n, (p, t, _) in done.items()}
+            scores |= {f"verb_{metric}": score for metric, score in _scores(by_verb).items()}
+        learnt = slider.head is not None
+        return summarise(
+            scores,
+            skipped=skipped,
+            protocol={"candidates": len(self.texts)},
+            notes=self._notes(next(iter(done.values())).used | {"window": slider.window}, learnt),
+        )
+
+    def _label(self, slider: Slider, recording: Recording) -> Labelled | str:
+        """Or why the recording cannot be scored."""
+        try:
+            video = recording.whole.open(decoder=slider.decoder)
+            start, end = extent(recording.whole, video)
+            for segment in recording.segments:
+                video.span(segment.start, segment.end)  # Refuses times past the end.
+            timeline = self._timeline(slider, recording)
+        except ModelError:
+            raise
+        except InputError as error:
+            return str(error)
+        times = start + (end - start) * (np.arange(video.frame_count) + 0.5) / video.frame_count
+        ours = labels_at(times, ((s.start, s.end, s.text.casefold()) for s in timeline.segments))
+        theirs = [text and text.casefold() for text in recording.texts_at(times)]
+        used = {"switch_cost": timeline.switch_cost, "min_duration": timeline.min_duration}
+        return Labelled(ours, theirs, used)
+
+    def _timeline(self, slider: Slider, recording: Recording) -> Timeline:
+        return slider.timeline(
+            recording.whole,
+            self.texts,
+            threshold=self.threshold,
+            switch_cost=self.switch_cost,
+            min_duration=self.min_duration,
+        )
+
+    def _verbs_of(self, labels: Labels) -> Labels:
+        return [text and self.verbs[text] for text in labels]
+
+    def _notes(self, used: Mapping[str, float], learnt: bool) -> list[str]:
+        notes = [f"Decoded with {', '.join(f'{name}={used[name]:g}' for name in sorted(used))}."]
+        if not learnt and self.threshold is None:
+            notes.append(
+                "This model has not learnt idle time, so it labels every frame. "
+                "Train it on whole recordings, or add --set threshold=SCORE."
+            )
+        offered = {text.casefold() for text in self.texts}
+        if lacking := sum(bool(c.text) and c.text.casefold() not in offered for c in self.clips):
+            notes.append(f"True segments whose text is not among those given: {lacking:,}.")
+        return notes
+
+
+def _verbs(candidates: Sequence[Candidate]) -> dict[str, str]:
+    """By text: the verb that is listed with it, or one that it contains, or else itself."""
+    listed = {c.text.casefold(): c.verb.casefold() for c in reversed(candidates) if c.verb}
+    known, texts = set(listed.values()), (candidate.text.casefold() for candidate in candidates)
+    return {text: listed.get(text) or verb_in(text, known) or text for text in texts}
+
+
+def _scores(pairs: Mapping[str, tuple[Labels, Labels]]) -> dict[str, Score]:
+    """From each recording's predicted and true labels."""
+    idle = _pooled((name, [None] * len(truth), truth) for name, (_, truth) in pairs.items())
+    ours = _pooled((name, *pair) for name, pair in pairs.items())
+    return {metric: replace(score, all_idle=idle[metric].value) for metric, score in ours.items()}
+
+
+def _pooled(labelled: Iterable[tuple[str, Labels, Labels]]) -> dict[str, Score]:
+    """As the field does: accuracy over all frames, F1 over all segments, edit over recordings."""
+    metrics, frames, segments = {}, {}, {}
+    for name, predicted, truth in labelled:
+        metrics[name], frames[name] = segment_metrics(predicted, truth), len(truth)
+        # A weight must be above 0. One with no segment on either side must not count in F1.
+        segments[name] = len(runs(predicted)) + len(runs(truth)) or 1e-12
+    weights = {"frame_accuracy": frames, "edit": None}
+    return {
+        metric: Score.of(
+            {name: 100 * own[metric] for name, own in metrics.items()},
+            weights=weights.get(metric, segments),
+        )
+        for metric in HEADINGS
+    }
