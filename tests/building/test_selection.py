@@ -56,6 +56,20 @@ def test_a_dense_mask_is_enough(kitchen):
     assert [job.basis for job in select_visor(kitchen.ek100, kitchen.visor).jobs] == ["noun"]
 
 
+def test_dense_masks_are_never_laid_on_extracted_frames(kitchen, caplog):
+    kitchen.segment("P01_11", 10, 20)
+    kitchen.sparse("P01_11", {15: [kitchen.mask("mug", 13)]})
+    kitchen.dense("P01_11", {12: [kitchen.mask("mug")]})
+    frames = np.zeros((30, 16, 16, 3), np.uint8)
+    write_image(kitchen.ek100 / "P01_11/frame_0000000001.jpg", frames[0])
+    selection = select_visor(kitchen.ek100, kitchen.visor)
+    assert (selection.jobs[0].annotated, selection.without_dense_masks) == ((15,), ["P01_11"])
+    assert "Add their MP4 files" in caplog.text
+    write_video(kitchen.ek100 / "P01_11.MP4", frames, fps=60)
+    selection = select_visor(kitchen.ek100, kitchen.visor)
+    assert (selection.jobs[0].annotated, selection.without_dense_masks) == ((12, 15), [])
+
+
 @pytest.mark.parametrize(("fps", "index"), [(59.94, 600), (29.97, 300), (None, 598)])
 def test_masks_land_on_the_right_frame(kitchen, fps, index):
     """By time in a file, whatever its rate, and by the mapping among extracted frames."""
@@ -97,7 +111,10 @@ def test_a_testbed_from_dense_and_sparse_masks(kitchen, scene, tmp_path):
         1,
         13,
     )
+    assert (clip.group, clip.extra["video_id"], record["kind"]) == ("P01", "P01_11", "custom")
     assert (out / "verbs.csv").read_text() == "id,key\n0,take\n1,put\n"
+    assert (out / "labels.csv").read_text() == "group,verb_class,noun_class\n" + 2 * "P01,1,13\n"
+    assert record["precision"] == ["fp32"]
     boxes = [bounding_box(read_mask(p)) for p in sorted(out.glob("masks/P01_11_0/object/*"))]
     from_dense, from_sparse = (48, 27, 96, 54), (48, 27, 72, 54)
     assert boxes == [from_dense] * 2 + [from_sparse] + [from_dense] * 4

@@ -105,6 +105,48 @@ def test_controls_get_their_own_manifests(run, out):
     assert {read_manifest(out / f"{name}.csv")[3].open().size for name in controls} == {(32, 24)}
 
 
+def test_a_clip_keeps_its_group_and_otherwise_is_grouped_by_its_video(make_clip, out):
+    whole = make_clip("a")
+    clips = [whole, replace(whole, id="again"), make_clip("b", group="Kitchen 2")]
+    clips += [make_clip(f"{day}/take", id=day) for day in ("monday", "friday")]
+    assert build(select_clips(clips), out, replace(FLOW, controls=("neither",)))["kind"] == "custom"
+    for variant in (*VARIANTS, "neither"):
+        groups = [clip.group for clip in read_manifest(out / f"{variant}.csv")]
+        assert groups == ["a", "a", "Kitchen 2", "monday/take.mp4", "friday/take.mp4"]
+
+
+@pytest.mark.parametrize(
+    ("change", "kind"),
+    [
+        ({}, "paper"),
+        ({"inpainter": "flow"}, "custom"),
+        ({"untried": 1}, "custom"),
+        ({"clips": 1184}, "custom"),  # One of VISOR's two splits.
+        ({"kind": "custom"}, "custom"),
+    ],
+)
+def test_an_earlier_ek100_testbed_is_recognised(out, change, kind):
+    out.mkdir()
+    record = {"format_version": 2, "inpainter": "propainter", "clips": 2677, **change}
+    (out / "testbed.json").write_text(json.dumps(record))
+    (out / "verbs.csv").write_text("id,key\n0,take\n")
+    listing = out / "original.csv"
+    listing.write_text("video,group,noun_classes,start_frame,stop_frame\na.mp4,P01_14,[2],1,9\n")
+    assert testbeds.kind(out) == kind
+    listing.write_text("video,group\na.mp4,P01_14\n")
+    assert testbeds.kind(out) == "custom"
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_stored_testbeds_have_a_kind_and_resume(golden, version, out):
+    stored = golden.parent / "stored" / version / "testbed"
+    assert testbeds.kind(stored) == "synthetic"
+    shutil.copytree(stored, out)
+    clips = read_manifest(stored / "original.csv")
+    record = build(select_clips(clips), out, FLOW, overwrite=True)
+    assert (record["clips"], record["kind"]) == (2, "synthetic")
+
+
 def test_a_bad_clip_is_recorded_and_tried_again_later(run, manifest, out):
     video = manifest.parent / "c1.mp4"
     whole = video.read_bytes()
@@ -233,7 +275,7 @@ def test_a_clip_too_long_for_the_disk_is_refused_at_once(run, monkeypatch):
     ("options", "message"),
     [
         (["--inpainter", "magic"], "Choose from propainter, flow"),
-        (["--control", "fog"], "Choose from background, blurred, warped"),
+        (["--control", "fog"], "Choose from background, blurred, neither, warped"),
         (["--dilation", "-1"], "from 0 to 256"),
         (["--device", "cuda:99"], "no device"),
         (["--decoder", "vlc"], "Unknown decoder"),

@@ -137,7 +137,8 @@ def test_a_model_that_lacks_a_weight_stops_the_build(small_sam2, make_clip, tmp_
     assert not list((tmp_path / "out").glob("records/*"))
 
 
-def test_released_sam2_follows_real_hands(sample_data):
+@pytest.mark.parametrize("precision", ["fp32", pytest.param("bf16", marks=pytest.mark.slow)])
+def test_released_sam2_follows_real_hands(sample_data, precision):
     truth = {
         frame.jpeg: {mask.name: mask for mask in frame.masks}
         for frame in Visor(sample_data / "visor").frames("P01_107")
@@ -145,12 +146,22 @@ def test_released_sam2_follows_real_hands(sample_data):
     images = sorted((sample_data / "visor/images_854x480/P01_107").glob("*.jpg"))
     frames, names = Spool(None, map(read_image, images)), ["left hand", "right hand"]
     targets = [Target(kind="hand", name=name, masks={0: truth[2521][name].draw}) for name in names]
-    tracks = Tracker(Settings.sam2, CPU).track(frames, targets)
+    tracks = Tracker(Settings.sam2, CPU, precision=precision).track(frames, targets)
     for name, track in zip(names, tracks, strict=True):
         expected = masks.resize(truth[2559][name].draw(), frames.shape)
         iou = (track[1] & expected).sum() / (track[1] | expected).sum()
         print(f"{name}: IoU {iou:.3f}")
         assert iou >= 0.95
+
+
+def test_bf16_tracks_from_boxes_and_masks_as_float32_does(tracker, small_sam2, scene):
+    drawn = scene()
+    marked = target(drawn.things, [4], boxes={1: (0.3, 0.3, 0.5, 0.7)})
+    exact, fast = (
+        each.track(Spool(None, drawn.frames), [marked])[0].stack(range(6))
+        for each in (tracker, Tracker(small_sam2, CPU, precision="bf16"))
+    )
+    assert 0.95 < (exact == fast).mean() < 1
 
 
 def test_a_smaller_size_equals_a_model_made_at_that_size(small_sam2, scene, tmp_path):

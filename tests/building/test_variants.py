@@ -33,12 +33,16 @@ def test_only_the_dilated_mask_changes_and_the_other_cue_is_spared(seed):
     shape, dilation = (rng.integers(1, 5), *rng.integers(20, 70, 2)), seed % 4
     frames = rng.integers(0, 256, (*shape, 3), np.uint8)
     hands, things = (near(rng.random(shape) < 0.01, 2) for _ in range(2))
-    made = variants(frames, hands, things, dilation=dilation, controls=("blurred", "warped"))
+    made = variants(
+        frames, hands, things, dilation=dilation, controls=("blurred", "neither", "warped")
+    )
     holes = {
         "hand_centric": near(things, dilation) & ~hands,
         "object_centric": near(hands, dilation) & ~(things & ~hands),
     }
     np.testing.assert_array_equal(made["original"], frames)
+    changed, both = (made["neither"] != frames).any(axis=-1), near(hands | things, dilation)
+    assert not changed[~both].any() and changed[both].mean() > 0.95
     for name, hole in holes.items():
         for suffix in ("", "_blurred", "_warped"):
             changed = (made[name + suffix] != frames).any(axis=-1)
@@ -48,7 +52,8 @@ def test_only_the_dilated_mask_changes_and_the_other_cue_is_spared(seed):
 
 def test_each_variant_loses_one_cue_and_keeps_the_other(scene):
     drawn = scene()
-    made = variants(drawn.frames, drawn.hands, drawn.things)
+    made = variants(drawn.frames, drawn.hands, drawn.things, controls=("neither",))
+    assert made["neither"][..., ::2].max() < 100
     for name, channel, kept in [
         ("hand_centric", 0, drawn.hands),
         ("object_centric", 2, drawn.things),

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from hoi_data import World, read_manifest, write_world
+from hoi_data import World, read_frames, read_manifest, testbeds, write_video, write_world
 from hoi_data.training import Sampling, WorldSet, open_training_set
 from hoi_data.world import NOUNS, VERBS
 
@@ -29,6 +29,7 @@ def test_each_variant_lacks_just_its_entity(index):
     for variant, mask in (
         (drawn.object_centric, drawn.hand_masks),
         (drawn.hand_centric, drawn.object_masks),
+        (drawn.neither, drawn.hand_masks | drawn.object_masks),
     ):
         changed = (variant != drawn.original).any(axis=-1)
         assert not changed[~mask].any() and changed[mask].mean() > 0.95
@@ -48,6 +49,10 @@ def test_the_world_on_disk_is_the_world_in_memory(tmp_path):
     world, sampling = World(count=3), Sampling(size=48, resize="bicubic")
     on_disk = open_training_set(write_world(world, tmp_path))
     assert on_disk.synthetic and len(read_manifest(tmp_path / "hand_centric.csv")) == 3
+    assert testbeds.kind(tmp_path) == "synthetic"
+    write_video(tmp_path / "empty.mp4", world[2].render().neither, fps=8, crf=0)
+    empty = read_manifest(tmp_path / "neither.csv")[2].read_frames(count=16)
+    assert empty.equal(read_frames(tmp_path / "empty.mp4", count=16))
     for index in range(3):
         pairs = zip(
             on_disk.load(index, sampling), WorldSet(world).load(index, sampling), strict=True

@@ -1,6 +1,7 @@
 """Awkward clips: any size, any length, any mask."""
 
 import weakref
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -30,6 +31,15 @@ def test_only_the_holes_change(inpainter, shape):
     assert (filled.shape, filled.dtype) == (frames.shape, np.uint8)
     assert_array_equal(filled[~holes], frames[~holes])
     assert (filled[holes] != frames[holes]).any(axis=1).mean() > 0.99
+
+
+def test_bf16_paints_nearly_the_same_along_the_same_flows(inpainter):
+    frames, holes = random_clip(3, 40, 56)
+    fast = replace(inpainter, precision="bf16")
+    flows = [each.flows(Spool(None, frames)).forward.stack(range(2)) for each in (inpainter, fast)]
+    assert_array_equal(*flows)
+    exact, found = (np.stack(list(fill(each, frames, holes))) for each in (inpainter, fast))
+    assert 0 < np.abs(exact.astype(int) - found)[holes].mean() < 2
 
 
 @pytest.mark.parametrize("count", [1, 3])

@@ -128,3 +128,9 @@ def test_a_run_that_failed_before_its_first_step_can_start_again(manifest, tmp_p
     with pytest.raises(InputError, match="could not be read"):
         train(small.config(data), tmp_path / "run")
     assert train(small.config(f"data.path={manifest}"), tmp_path / "run").finished
+
+
+def test_the_noun_loss_takes_its_targets_from_the_data():
+    made = small.trainer()
+    made.data.noun_targets = lambda _: [2, 0]
+    assert made.batches[1].batch.noun_targets[:, :3].unique(dim=0).tolist() == [[2, 0, -1]]

@@ -49,7 +49,7 @@ def build_dehoi(
     ] = None,
     control: Annotated[
         list[str] | None,
-        typer.Option(help="Also build a control: background, blurred or warped. May be repeated."),
+        typer.Option(help="Also build neither, background, blurred or warped. May be repeated."),
     ] = None,
     crf: Annotated[
         int | None, typer.Option(help="H.264 quality: 14 for real data. 0 is lossless.")
@@ -61,6 +61,7 @@ def build_dehoi(
         bool, typer.Option("--dry-run", help="Count the clips from annotations alone.")
     ] = False,
     device: options.Device = "auto",
+    precision: options.Precision = "auto",
     video_decoder: options.Decoder = "pyav",
     as_json: options.Json = False,
 ) -> None:
@@ -77,6 +78,7 @@ def build_dehoi(
         overwrite=overwrite,
         propainter_weights=propainter_weights,
         device=device,
+        precision=precision,
         video_decoder=video_decoder,
         inpainter=inpainter,
         sam2=sam2,

@@ -40,6 +40,7 @@ def detect(
     batch_size: Annotated[int, typer.Option(min=1, help="Frames in one batch.")] = 8,
     fps: options.Fps = None,
     device: options.Device = "auto",
+    precision: options.Precision = "auto",
     video_decoder: options.Decoder = "pyav",
     as_json: options.Json = False,
 ) -> None:
@@ -58,6 +59,7 @@ def detect(
         fps=fps,
         batch_size=batch_size,
         device=device,
+        precision=precision,
         video_decoder=video_decoder,
         overwrite=overwrite,
     )

@@ -23,6 +23,7 @@ from dehoi_build.tracking import Tracker
 from hoi_data import InputError
 from hoi_data.devices import choose_device
 from hoi_data.files import StrPath, locked
+from hoi_data.precision import choose_precision
 from hoi_data.progress import track
 from hoi_data.ranks import this_shard
 from hoi_data.video import check_decoder
@@ -42,6 +43,7 @@ def build(
     decoder: str = "pyav",
     overwrite: bool = False,
     limit: int | None = None,
+    precision: str = "auto",
 ) -> dict[str, Any]:
     """Build or resume the testbed in `out`, and return what its `testbed.json` holds.
 
@@ -49,13 +51,14 @@ def build(
     for those that end before the last. A clip that fails is listed in `dropped`, and tried again
     by the next call. `propainter_weights` is a folder with the three released files. `overwrite`
     allows rebuilding finished clips whose input has changed. `decoder` is the video decoder.
+    `precision` is that of SAM 2 and ProPainter.
 
     With `limit`, building ends when the testbed has that many clips, taken from each verb in turn.
     It can then be scored, and a later call with a higher limit or none adds to it.
     """
     check_decoder(decoder)
     hardware, (worker, workers) = choose_device(device), this_shard()
-    share = slice(worker, None, workers)
+    share, precision = slice(worker, None, workers), choose_precision(precision, hardware)
     if limit is not None and limit < 1:
         raise InputError(f"limit is {limit}. Give a number of clips from 1.")
     if not selection.jobs:
@@ -74,8 +77,10 @@ def build(
         if count:
             builder = ClipBuilder(
                 settings=settings,
-                tracker=Tracker(settings.sam2, hardware, settings.sam2_size or SAM2_SIZE),
-                inpainter=_inpainter(settings.inpainter, propainter_weights, hardware),
+                tracker=Tracker(
+                    settings.sam2, hardware, settings.sam2_size or SAM2_SIZE, precision
+                ),
+                inpainter=_inpainter(settings.inpainter, propainter_weights, hardware, precision),
                 video_decoder=decoder,
             )
             testbed.start()
@@ -96,15 +101,17 @@ def _verbs_in_turn(jobs: Sequence[Job]) -> list[Job]:
     return [job for turn in zip_longest(*by_verb.values()) for job in turn if job]
 
 
-def _inpainter(name: str, weights: StrPath | None, device: torch.device) -> Inpainter:
+def _inpainter(
+    name: str, weights: StrPath | None, device: torch.device, precision: str
+) -> Inpainter:
     if name == "flow":
         return FlowInpainter()
     from dehoi_build.inpainting.propainter import ProPainter  # torchvision is slow to import.
 
     if weights:
-        return ProPainter.load(Path(weights), device)
+        return ProPainter.load(Path(weights), device, precision)
     try:
-        return ProPainter.load(None, device)
+        return ProPainter.load(None, device, precision)
     except InputError as error:
         raise InputError(
             f"{str(error).splitlines()[0]}\nGive --propainter-weights a folder with ProPainter's "

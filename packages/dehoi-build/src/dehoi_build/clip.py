@@ -68,6 +68,7 @@ class ClipBuilder:
             "basis": job.basis,
             "objects": [target.name for target in targets if target.kind == "object"],
             "labelled_by": job.labelled_by(),
+            "precision": self.tracker.precision,
             "flags": _flags(tracks, cues),
         }
 

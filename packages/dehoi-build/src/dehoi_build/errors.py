@@ -5,7 +5,7 @@ import re
 import cv2
 import torch
 
-from hoi_data import InputError
+from hoi_data import InputError, is_device_fault
 
 # Libraries under torch report these as a plain RuntimeError.
 NO_MEMORY = re.compile(r"out of memory|allocate memory|ALLOC_FAILED|bad_alloc", re.IGNORECASE)
@@ -27,7 +27,7 @@ def machine_fault(error: Exception) -> str | None:
             "ran out of memory.\nFree some and run again to resume, "
             "or lower --short-side or --sam2-size in a new --out."
         )
-    if DEVICE_FAULT.search(str(error)):
+    if is_device_fault(error) or DEVICE_FAULT.search(str(error)):
         cause = str(error).strip().partition("\n")[0][:160]
         return f"the device failed ({cause}).\nRun again to resume, on another if need be."
     return None

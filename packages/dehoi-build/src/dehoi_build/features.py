@@ -30,7 +30,7 @@ class Features:
         if t != self._frame and t in self._slots:
             positions = self._last["vision_pos_embeds"]  # The same for every frame.
             maps = [torch.from_numpy(level[self._slots[t]]) for level in self._levels]
-            maps = [each.to(positions[0].device) for each in maps]
+            maps = [a.to(b) for a, b in zip(maps, self._last["vision_feats"], strict=True)]
             self._frame, self._last = t, {"vision_feats": maps, "vision_pos_embeds": positions}
         return self._last if t == self._frame else None
 
@@ -41,5 +41,5 @@ class Features:
             self._levels = self._levels or [Spool(self._folder) for _ in maps]
             slot = self._slots[t] = len(self._slots)
             for level, each in zip(self._levels, maps, strict=True):
-                level[slot] = each.cpu().numpy()
-                self._bytes += each.nbytes
+                level[slot] = stored = each.cpu().float().numpy()
+                self._bytes += stored.nbytes

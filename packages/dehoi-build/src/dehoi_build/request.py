@@ -35,6 +35,7 @@ def build_testbed(
     overwrite: bool = False,
     propainter_weights: StrPath | None = None,
     device: str = "auto",
+    precision: str = "auto",
     video_decoder: str = "pyav",
     **settings: Any,
 ) -> dict[str, Any]:
@@ -77,6 +78,7 @@ def build_testbed(
         chosen,
         propainter_weights=propainter_weights,
         device=device,
+        precision=precision,
         decoder=video_decoder,
         overwrite=overwrite,
         limit=limit,

@@ -106,7 +106,8 @@ class Footage:
             multimask_output=several,
             high_resolution_features=fine,
         )
-        (masks,) = self.sam2.processor.post_process_masks(logits[None, 0], [self.frames.shape[:2]])
+        logits = logits[None, 0].float()
+        (masks,) = self.sam2.processor.post_process_masks(logits, [self.frames.shape[:2]])
         return list(zip(masks[0].cpu().numpy(), scores[0, 0].tolist(), strict=True))
 
 

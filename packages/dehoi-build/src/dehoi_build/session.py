@@ -70,7 +70,7 @@ class Session:
         output = self.outputs["cond_frame_outputs"].pop(t)
         slot = self._slots[t] = len(self._slots)
         self._features[slot] = output["maskmem_features"].float().cpu().numpy()
-        self._pointers[slot] = output["object_pointer"].cpu().numpy()
+        self._pointers[slot] = output["object_pointer"].float().cpu().numpy()
         self._positions = output["maskmem_pos_enc"]  # The same for every frame.
         return mask
 
@@ -80,6 +80,6 @@ class Session:
         return dict(zip(REMEMBERED, (features, self._positions, pointer), strict=True))
 
     def _run(self, t: int, **options: bool) -> np.ndarray:
-        logits = self._sam2.model(self.state, frame_idx=t, **options).pred_masks
+        logits = self._sam2.model(self.state, frame_idx=t, **options).pred_masks.float()
         mask = self._sam2.processor.post_process_masks([logits], [list(self._size)])[0]
         return np.asarray(mask[0, 0].cpu())

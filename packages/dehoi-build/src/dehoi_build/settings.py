@@ -38,7 +38,7 @@ class Settings:
     eval_frames: int | None = None
     """Generate only what an evaluation at this many frames reads."""
     controls: tuple[str, ...] = ()
-    """Any of `background`, `blurred` and `warped`."""
+    """Any of `background`, `blurred`, `neither` and `warped`."""
     crf: int = 14
     """H.264 quality; 0 is lossless."""
     # Out of the `repr`, from which the folders of existing testbeds have their names.

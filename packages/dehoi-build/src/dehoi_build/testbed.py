@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Hashable
 from dataclasses import asdict, replace
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from dehoi_build.layout import ClipFiles
 from dehoi_build.prompts import Job
 from dehoi_build.records import Record, finished_records, is_built, stored_settings
 from dehoi_build.selection import Selection
+from dehoi_build.selection.base import video_names
 from dehoi_build.settings import Settings
 from hoi_data import Clip, InputError, testbeds, write_manifest
 from hoi_data.files import write_json
@@ -40,7 +42,7 @@ class Testbed:
         manifests = (
             testbeds.manifest(self.root, variant).name for variant in self.settings.variants
         )
-        ours = (*manifests, *testbeds.FOLDERS, testbeds.GALLERY, testbeds.VERBS)
+        ours = (*manifests, *testbeds.FOLDERS, testbeds.GALLERY, testbeds.VERBS, testbeds.LABELS)
         # In this order, because another worker may be starting the testbed right now.
         taken = [name for name in ours if (self.root / name).exists()]
         if not path.exists():
@@ -147,7 +149,8 @@ class Testbed:
     def _summary(self, records: dict[str, Record], *, complete: bool) -> Record:
         reasons = {clip.id: reason for clip, reason in self.selection.dropped}
         reasons |= {key: record["reason"] for key, record in records.items() if "reason" in record}
-        return {
+        built = [record for record in records.values() if "reason" not in record]
+        summary = {
             "format_version": FORMAT_VERSION,
             "version": version("dehoi-build"),
             "complete": complete,
@@ -157,11 +160,14 @@ class Testbed:
             "clips": len(records.keys() - reasons.keys()),
             "untried": len(self.selection.jobs) - len(records),
             "labelled_by": sorted({r.get("labelled_by") or "" for r in records.values()} - {""}),
+            "precision": sorted({r.get("precision", "fp32") for r in built}),
+            "without_dense_masks": list(self.selection.without_dense_masks),
             "flagged": [
                 {"id": k, "flags": r["flags"]} for k, r in records.items() if r.get("flags")
             ],
             "dropped": [{"id": key, "reason": reason} for key, reason in reasons.items()],
         }
+        return summary | {"kind": testbeds.classify(summary, from_ek100=self.selection.from_ek100)}
 
     def _write_listings(self, records: dict[str, Record], summary: Record) -> None:
         tried = (job for job in self.selection.jobs if job.clip.id in records)
@@ -170,6 +176,10 @@ class Testbed:
         if self.selection.verbs:
             verbs = ({"id": index, "key": key} for index, key in enumerate(self.selection.verbs))
             write_table(self.root / testbeds.VERBS, verbs)
+        if population := self.selection.population:
+            columns = ("group", "verb_class", "noun_class")
+            labels = ({name: getattr(clip, name) for name in columns} for clip in population)
+            write_table(self.root / testbeds.LABELS, labels)
         footage = list(zip(built, sources([job.clip for job in built]), strict=True))
         # `original.csv` comes last, since it is what marks a folder as ready to evaluate.
         for variant in reversed(self.settings.variants if built else ()):
@@ -179,13 +189,17 @@ class Testbed:
             write_manifest(testbeds.manifest(self.root, variant), clips)
         write_json(self.root / testbeds.RECORD, summary)
 
+    @cached_property
+    def _video_names(self) -> dict[Path, str]:
+        return video_names(job.clip.video for job in self.selection.jobs)
+
     def _listed(self, job: Job, record: Record, source: Source, variant: str) -> Clip:
         clip, files = job.clip, self.files(job)
         maker = {"cues_labelled_by": record["labelled_by"]} if record.get("labelled_by") else {}
         return replace(
             clip,
             video=files.video(variant),
-            group=clip.group or clip.video.stem,
+            group=clip.group or self._video_names[clip.video],
             start=None,
             end=None,
             fps=None,

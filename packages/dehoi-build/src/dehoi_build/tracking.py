@@ -14,6 +14,7 @@ from dehoi_build.prompts import Target
 from dehoi_build.refining import add_forearms, reconcile
 from dehoi_build.settings import SAM2_SIZE
 from dehoi_build.spool import Spool
+from hoi_data.precision import computing
 
 if TYPE_CHECKING:
     from dehoi_build.sam2 import Footage, Sam2
@@ -27,8 +28,10 @@ DETECTIONS_IN_VIEW = 2
 class Tracker:
     """Loads SAM 2 once, and only if some frame lacks a mask."""
 
-    def __init__(self, source: str, device: torch.device, size: int = SAM2_SIZE) -> None:
-        self.source, self.device, self.size = source, device, size
+    def __init__(
+        self, source: str, device: torch.device, size: int = SAM2_SIZE, precision: str = "fp32"
+    ) -> None:
+        self.source, self.device, self.size, self.precision = source, device, size, precision
 
     @cached_property
     def sam2(self) -> "Sam2":
@@ -42,10 +45,11 @@ class Tracker:
     ) -> Sequence[Target]:
         """The targets to track in place of those that were marked."""
         features.keep = {t for target in targets for t in target.boxes}
-        if all(target.detected for target in targets):
-            return reconcile(self.sam2.watch(frames, features), targets, forearms=forearms)
-        if forearms and any(target.boxes for target in targets if target.kind == "hand"):
-            return add_forearms(self.sam2.watch(frames, features), targets)
+        with computing(self.precision, self.device):
+            if all(target.detected for target in targets):
+                return reconcile(self.sam2.watch(frames, features), targets, forearms=forearms)
+            if forearms and any(target.boxes for target in targets if target.kind == "hand"):
+                return add_forearms(self.sam2.watch(frames, features), targets)
         return targets
 
     @torch.inference_mode()
@@ -55,7 +59,9 @@ class Tracker:
         """A bool [H, W] mask a frame for each target, from uint8 [H, W, 3] frames."""
         tracks = [_Track(target, frames) for target in targets]
         if unfinished := [track for track in tracks if track.missing or track.target.boxes]:
-            self._follow(self.sam2.watch(frames, features or Features(frames.folder)), unfinished)
+            footage = self.sam2.watch(frames, features or Features(frames.folder))
+            with computing(self.precision, self.device):
+                self._follow(footage, unfinished)
         return [track.masks for track in tracks]
 
     def _follow(self, footage: "Footage", tracks: list["_Track"]) -> None:

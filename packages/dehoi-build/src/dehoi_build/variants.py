@@ -1,4 +1,4 @@
-"""The versions of a clip: what each removes, and the artefact controls of the paper's Table 4."""
+"""The versions of a clip: what each removes, and the controls."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,7 +13,7 @@ from dehoi_build.inpainting.fields import grid, sample
 from dehoi_build.prompts import Kind
 from dehoi_build.settings import Settings
 from dehoi_build.spool import Spool
-from hoi_data.testbeds import BACKGROUND_INPAINTED, HAND_CENTRIC, OBJECT_CENTRIC, ORIGINAL
+from hoi_data.testbeds import BACKGROUND_INPAINTED, HAND_CENTRIC, NEITHER, OBJECT_CENTRIC, ORIGINAL
 
 # As shares of the frame's short side.
 BLUR_SIGMA = 0.03
@@ -42,8 +42,11 @@ def make_variants(
             if control in DISTORTIONS:
                 holes = (removal.holes[t] for t in wanted)
                 yield f"{name}_{control}", map(DISTORTIONS[control], filled, holes)
+    both = removals[HAND_CENTRIC].foreground
+    if "neither" in settings.controls:
+        yield NEITHER, inpainter.fill(frames, flows, Removal(holes=both, foreground=both), wanted)
     if "background" in settings.controls:
-        removal = background_removal(removals[HAND_CENTRIC].foreground)
+        removal = background_removal(both)
         yield BACKGROUND_INPAINTED, inpainter.fill(frames, flows, removal, wanted)
 
 

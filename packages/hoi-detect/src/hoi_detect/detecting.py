@@ -13,6 +13,7 @@ import torch
 from hoi_data import Clip, InputError, find_clips
 from hoi_data.devices import choose_device
 from hoi_data.files import StrPath, locked
+from hoi_data.precision import choose_precision
 from hoi_data.progress import track
 from hoi_data.ranks import this_shard
 from hoi_data.video import check_decoder
@@ -38,6 +39,7 @@ def detect(
     fps: float | None = None,
     batch_size: int = 8,
     device: str = "auto",
+    precision: str = "auto",
     video_decoder: str = "pyav",
     overwrite: bool = False,
 ) -> dict[str, Any]:
@@ -47,7 +49,7 @@ def detect(
     detector's name or folder, `module:factory`, or a `function(frames, nouns)`. It looks at the
     `frames` (4) that training samples, or at one `every` so many seconds. Clips that come with
     cues `keep` them, keep them and `compare`, or `replace` them, as `drawn` says. `fps` is the
-    rate of folders of frames that have none.
+    rate of folders of frames that have none. `precision` is that of a transformers detector.
 
     Returns what `detect.json` holds, with the paths of the `manifest` and the `gallery`.
 
@@ -60,6 +62,7 @@ def detect(
         raise InputError(f"--batch-size is {batch_size}. Give 1 or more.")
     settings = Settings(detector=detector, frames=frames, every=every, patches=patches, drawn=drawn)
     hardware, (index, count) = choose_device(device), this_shard()
+    precision = choose_precision(precision, hardware)
     given = find_clips(data) if isinstance(data, str | PathLike) else data
     folder = Folder(Path(out), [replace(clip, fps=clip.fps or fps) for clip in given], settings)
     with locked(folder.root, shard=(index, count)):
@@ -70,7 +73,7 @@ def detect(
             log.info("%d of %d clips are already done.", len(share) - len(due), len(share))
         if due:
             log.info("Looking at %d clips with %s, on %s.", len(due), settings.name, hardware)
-            loaded = load_detector(settings, hardware)
+            loaded = load_detector(settings, hardware, precision)
             folder.start(due)
             looks = look_at(due, loaded, settings, batch_size, video_decoder)
             _record_each(looks, len(due), loaded, folder)
@@ -89,7 +92,7 @@ def _record_each(looks: Iterable[Look], total: int, detector: Detector, folder: 
                 log.warning("Skipped %s: %s", look.clip.id, look.error)
                 folder.record_failure(look.clip, look.error)
             else:
-                folder.record(look, detector.decide(look.seen))
+                folder.record(look, detector.decide(look.seen), detector.precision)
             if (now := time.monotonic()) - logged > LOG_EVERY_SECONDS:  # A job's log shows no bar.
                 minutes, logged = (now - started) / done * (total - done) / 60, now
                 log.info("%d of %d clips done, about %.0f minutes to go.", done, total, minutes)

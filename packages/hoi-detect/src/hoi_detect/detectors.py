@@ -26,6 +26,9 @@ class Found:
 class Detector(ABC):
     """Frames are looked at in batches that cut across clips. Then each clip is decided whole."""
 
+    precision: str | None = None
+    """What it computes in. A user's own is left to choose."""
+
     @abstractmethod
     def look(self, frames: Tensor, nouns: Sequence[str]) -> Sequence[Any]:
         """What is seen in each of uint8 [B, H, W, 3] frames, given the noun of each one's clip."""
@@ -35,12 +38,12 @@ class Detector(ABC):
         return list(seen)
 
 
-def load_detector(settings: Settings, device: torch.device) -> Detector:
+def load_detector(settings: Settings, device: torch.device, precision: str = "fp32") -> Detector:
     source = settings.detector
     if isinstance(source, str) and not names_factory(source):
         from hoi_detect.prompted import PromptedDetector, load_proposer  # Slow to import.
 
-        return PromptedDetector(load_proposer(source, settings.patches, device), source)
+        return PromptedDetector(load_proposer(source, settings.patches, device), source, precision)
     if settings.patches:
         raise InputError(f"--patches means nothing to {settings.name}. Leave it out.")
     own = call_factory(source) if isinstance(source, str) else source

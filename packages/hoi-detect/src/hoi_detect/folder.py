@@ -70,7 +70,7 @@ class Folder:
         for path in (self.root / MANIFEST, self.root / GALLERY, *map(self._record, due)):
             path.unlink(missing_ok=True)
 
-    def record(self, look: Look, found: Sequence[Found]) -> None:
+    def record(self, look: Look, found: Sequence[Found], precision: str | None) -> None:
         frames = dict(zip(look.frames, found, strict=True))
         entries = tuple(
             Cue(frame=t, hands=_pixels(f.hands, look.size), objects=_pixels(f.objects, look.size))
@@ -79,7 +79,8 @@ class Folder:
         cues = Cues(size=look.size, frames=entries, labelled_by=f"model:{self.settings.name}")
         write_cues(self._cues(look.clip), cues)
         write_image(self.root / _preview(look.clip), preview(look.thumbnails, frames))
-        write_json(self._record(look.clip), {"inputs": self._inputs(look.clip), **judge(found)})
+        facts = {"inputs": self._inputs(look.clip), "precision": precision}
+        write_json(self._record(look.clip), facts | judge(found))
 
     def record_failure(self, clip: Clip, reason: str) -> None:
         write_json(self._record(clip), {"inputs": self._inputs(clip), "reason": reason})
@@ -103,6 +104,7 @@ class Folder:
             "kept": sum(bool(clip.cues) and clip.id not in ours for clip in self.clips),
             "doubtful": [clip.id for clip in done if records[clip.id]["doubts"]],
             "skipped": skipped,
+            "precision": sorted({records[c.id].get("precision", "fp32") for c in done} - {None}),
             "agreement": self._agreement([clip for clip in done if clip.cues]),
         }
         write_json(self.root / SUMMARY, summary)

@@ -28,12 +28,12 @@ class Grounding:
         text = tokenizer.pad({"input_ids": list(captions)}, return_tensors="pt")
         pixels = images(list(frames.permute(0, 3, 1, 2)), return_tensors="pt")
         output = self.model(**{k: v.to(self.model.device) for k, v in {**text, **pixels}.items()})
-        boxes = corners(output.pred_boxes).cpu()
-        embeds = output.last_hidden_state.cpu()
+        boxes = corners(output.pred_boxes.float()).cpu()
+        embeds = output.last_hidden_state.float().cpu()
         embeds = F.normalize(embeds - embeds.mean(1, keepdim=True), dim=-1)
         logits = [
             torch.stack([tokens[:, span].amax(1) for span in phrases], dim=1) + LOGIT_OFFSET
-            for tokens, phrases in zip(output.logits.cpu(), spans, strict=True)
+            for tokens, phrases in zip(output.logits.float().cpu(), spans, strict=True)
         ]
         return [Proposals(*frame) for frame in zip(boxes, logits, embeds, strict=True)]
 

@@ -49,14 +49,15 @@ class Owl:
         )
         mean, std = pixels.new_tensor([images.image_mean, images.image_std])[..., None, None]
         pixels = (pixels.clamp(0, 255) / 255 - mean) / std
-        feature_map = model.image_embedder(pixels, interpolate_pos_encoding=True)[0]
+        feature_map = model.image_embedder(pixels, interpolate_pos_encoding=True)[0].float()
         features, head = feature_map.flatten(1, 2), model.class_head
-        parts = (
-            model.box_predictor(features, feature_map, interpolate_pos_encoding=True),
-            F.normalize(head.dense0(features), dim=-1),
-            head.logit_shift(features),
-            F.elu(head.logit_scale(features)) + 1,
-        )
+        with self._in_float32():
+            parts = (
+                model.box_predictor(features, feature_map, interpolate_pos_encoding=True),
+                F.normalize(head.dense0(features), dim=-1),
+                head.logit_shift(features),
+                F.elu(head.logit_scale(features)) + 1,
+            )
         return [Patches(*frame) for frame in zip(*parts, strict=True)]
 
     def ask(self, patches: Patches, noun: str) -> Proposals:
@@ -65,8 +66,13 @@ class Owl:
 
     def logits(self, patches: Patches, prompts: Sequence[tuple[str, ...]]) -> Tensor:
         """[N, len(prompts)]. A prompt is one or more wordings."""
-        queries = torch.stack([self._query(phrases) for phrases in prompts])
-        return (patches.embeds @ queries.T + patches.shift) * patches.scale
+        with self._in_float32():
+            queries = torch.stack([self._query(phrases) for phrases in prompts])
+            return (patches.embeds @ queries.T + patches.shift) * patches.scale
+
+    def _in_float32(self) -> torch.autocast:
+        """For the heads, which cost little. In bf16 a corner would move in steps of pixels."""
+        return torch.autocast(self.model.device.type, enabled=False)
 
     def _embed(self, phrases: tuple[str, ...]) -> Tensor:
         """The mean direction [E] of several wordings."""

@@ -8,6 +8,8 @@ from torch import Tensor
 from transformers import AutoModelForZeroShotObjectDetection, AutoProcessor
 
 from hoi_data import InputError
+from hoi_data.devices import device_of
+from hoi_data.precision import computing
 from hoi_detect.choosing import Chooser, Shortlist
 from hoi_detect.detectors import Detector, Found
 from hoi_detect.grounding import Grounding
@@ -19,11 +21,13 @@ REMEDY = "Give --detector an OWL-ViT, OWLv2 or Grounding DINO name or folder, or
 
 
 class PromptedDetector(Detector):
-    def __init__(self, proposer: Proposer, name: str) -> None:
-        self.proposer, self.chooser = proposer, Chooser.fitted(name)
+    def __init__(self, proposer: Proposer, name: str, precision: str = "fp32") -> None:
+        self.proposer, self.chooser, self.precision = proposer, Chooser.fitted(name), precision
 
     def look(self, frames: Tensor, nouns: Sequence[str]) -> list[Shortlist]:
-        return [self.chooser.shortlist(frame) for frame in self.proposer.propose(frames, nouns)]
+        with computing(str(self.precision), device_of(self.proposer.model)):
+            proposals = self.proposer.propose(frames, nouns)
+        return [self.chooser.shortlist(frame) for frame in proposals]
 
     def decide(self, seen: Sequence[Shortlist]) -> list[Found]:
         return self.chooser.decide(seen)

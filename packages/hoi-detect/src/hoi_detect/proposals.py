@@ -1,7 +1,7 @@
 """What an open-vocabulary detector offers for one frame, before anything is chosen."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -19,6 +19,8 @@ class Proposals(NamedTuple):
 
 
 class Proposer(Protocol):
+    model: Any
+
     def propose(self, frames: Tensor, nouns: Sequence[str]) -> list[Proposals]:
         """For each of uint8 [B, H, W, 3] frames, given its clip's noun."""
 

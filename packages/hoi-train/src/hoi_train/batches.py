@@ -6,6 +6,7 @@ So a resumed run needs no loader state, and no split among ranks or workers chan
 import math
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -24,6 +25,15 @@ from hoi_train.signals import outlive_stop_signals
 
 ORDER, CLIP, DROPOUT = range(3)
 """Keeps the random streams apart."""
+
+
+class Example(NamedTuple):
+    sample: Sample
+    labels: Labels
+    noun_targets: list[int]
+    noise: Tensor
+    original: bool
+    """False for a hard negative."""
 
 
 @dataclass
@@ -75,7 +85,7 @@ class Batches(Dataset[StepData]):
 
     def around(self, anchors: np.ndarray, step: int, hard_negatives: bool) -> StepData:
         """This rank's share of a global batch with these clips."""
-        examples, original, skipped = [], [], []
+        examples, skipped = [], []
         for position in self.ranks.share(len(anchors)):
             rng = np.random.default_rng((self.seed, CLIP, step, position))
             anchor = int(anchors[position])
@@ -84,12 +94,11 @@ class Batches(Dataset[StepData]):
                 noise = torch.from_numpy(rng.random(self.tubes + 1, np.float32))
                 try:
                     sample = self._perturb(self.data.load_checked(index, self.sampling), rng)
-                    examples.append((sample, self.data.labels(index), noise))
-                    original.append(index == anchor)
+                    labels, targets = self.data.labels(index), self.data.noun_targets(index)
+                    examples.append(Example(sample, labels, targets, noise, index == anchor))
                 except InputError as error:
                     skipped.append(f"{self.data.name(index)}: {error}")
-        texts = [labels.text for _, labels, _ in examples]
-        return StepData(self._collate(examples, original), texts, skipped)
+        return StepData(self._collate(examples), [each.labels.text for each in examples], skipped)
 
     def anchors(self, step: int) -> np.ndarray:
         """The global batch of a step, before hard negatives."""
@@ -123,13 +132,11 @@ class Batches(Dataset[StepData]):
             return sample
         return Sample(sample.frames, *(perturb_boxes(b, shift, drop, rng) for b in sample[1:]))
 
-    def _collate(
-        self, examples: Sequence[tuple[Sample, Labels, Tensor]], original: list[bool]
-    ) -> Batch:
+    def _collate(self, examples: Sequence[Example]) -> Batch:
         count, sampling = len(examples), self.sampling
         clips = (count, sampling.frames)
-        frames = [sample.frames for sample, _, _ in examples]
-        rows = [self.text_rows.get(labels.text, -1) for _, labels, _ in examples]
+        frames = [each.sample.frames for each in examples]
+        rows = [self.text_rows.get(each.labels.text, -1) for each in examples]
         batch = Batch(
             frames=torch.stack(frames) if frames else torch.empty(0),
             hand_boxes=torch.empty(*clips, sampling.hands, 4),
@@ -139,13 +146,13 @@ class Batches(Dataset[StepData]):
             noun_targets=torch.full((count, self.max_nouns), -1),
             text_targets=torch.tensor(rows, dtype=torch.int64),
             noise=torch.empty(count, self.tubes + 1),
-            original=torch.tensor(original, dtype=torch.bool),
+            original=torch.tensor([each.original for each in examples], dtype=torch.bool),
         )
-        for row, (sample, labels, noise) in enumerate(examples):
+        for row, (sample, labels, nouns, noise, _) in enumerate(examples):
             _, batch.hand_boxes[row], batch.object_boxes[row] = sample
             batch.noise[row] = noise
             batch.verbs.numpy()[row, labels.verbs] = batch.nouns.numpy()[row, labels.nouns] = True
-            targets = list(dict.fromkeys(labels.nouns))[: self.max_nouns]
+            targets = nouns[: self.max_nouns]
             batch.noun_targets.numpy()[row, : len(targets)] = targets
         return batch
 

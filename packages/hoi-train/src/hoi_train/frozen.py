@@ -10,6 +10,7 @@ from torch import Tensor
 from hoi_data import InputError
 from hoi_data.progress import track
 from hoi_data.training import Sample, Sampling, TrainingSet
+from hoi_data.training.labels import Labels
 from hoi_data.training.parallel import parallel_map
 from hoi_model.features import FeatureCache
 from hoi_train.ranks import Ranks
@@ -30,6 +31,12 @@ class FrozenSet(TrainingSet):
 
     def name(self, index: int) -> str:
         return self.data.name(index)
+
+    def labels(self, index: int) -> Labels:
+        return self.data.labels(index)
+
+    def noun_targets(self, index: int) -> list[int]:
+        return self.data.noun_targets(index)
 
     def load(self, index: int, sampling: Sampling) -> Sample:
         if isinstance(stored := self.stored[index], InputError):

@@ -27,8 +27,8 @@ def select_visor(ek100_root: StrPath, visor_root: StrPath) -> Selection:
     Videos that VISOR does not annotate are left out altogether.
     """
     segments: dict[str, list[Clip]] = {}
-    for clip in ek100.read_clips(Path(ek100_root)):
-        segments.setdefault(clip.group, []).append(clip)
+    for clip in (population := ek100.read_clips(Path(ek100_root))):
+        segments.setdefault(clip.extra["video_id"], []).append(clip)
     verbs, visor = ek100.verb_classes(Path(ek100_root)), Visor(Path(visor_root))
     videos = sorted(segments.keys() & visor.sparse_files.keys())
     if not videos:
@@ -36,6 +36,14 @@ def select_visor(ek100_root: StrPath, visor_root: StrPath) -> Selection:
             f"{visor_root}: annotates none of EK-100's validation videos. "
             "Put both of VISOR's splits, train and val, in it."
         )
+    extracted = [v for v in videos if v in visor.dense_files and _is_extracted(segments[v][0])]
+    if extracted:
+        log.warning(
+            f"VISOR's dense masks are left out of {len(extracted)} videos, such as {extracted[0]}, "
+            "that are there only as EK-100's JPEG frames: most would lie 1 to 5 frames off. "
+            "Add their MP4 files to use them."
+        )
+        visor.dense_files = {v: path for v, path in visor.dense_files.items() if v not in extracted}
     dense = sum(video in visor.dense_files for video in videos)
     log.info("VISOR annotates %d validation videos, %d with dense masks.", len(videos), dense)
     # Jobs of one video follow each other, so one video's masks in memory are enough.
@@ -53,7 +61,14 @@ def select_visor(ek100_root: StrPath, visor_root: StrPath) -> Selection:
                 dropped.append((clip, "VISOR has no mask of its noun or of a thing in contact."))
             else:
                 dropped.append((clip, "VISOR annotates none of its frames."))
-    return Selection(jobs, dropped, verbs)
+    return Selection(
+        jobs, dropped, verbs, from_ek100=True, population=population, without_dense_masks=extracted
+    )
+
+
+def _is_extracted(clip: Clip) -> bool:
+    """Whether it is EK-100's frames, to which VISOR maps only its sparse masks."""
+    return clip.video.suffix.lower() != ".mp4"
 
 
 @dataclass(frozen=True)
@@ -66,9 +81,8 @@ class VisorJob(Job):
 
     def prompts(self, video: Video) -> tuple[range, list[Target]]:
         span = _span(self.clip, video)
-        frames = [
-            (_index(f, video), f) for f in _within(self.clip, self.frames_of(self.clip.group))
-        ]
+        annotated = _within(self.clip, self.frames_of(self.clip.extra["video_id"]))
+        frames = [(_index(frame, video), frame) for frame in annotated]
         frames = [(index, frame) for index, frame in frames if index < video.frame_count]
         # VISOR's frame numbers are up to five off EK-100's, so a mask may lie just outside.
         ends = [span[0], span[-1], *(index for index, _ in frames)]

@@ -21,8 +21,9 @@ COLUMNS = (
 def read_clips(root: Path, name: str = VALIDATION) -> list[Clip]:
     """The segments of the annotation file `name`, in its order. Videos need not be there.
 
-    A clip's `group` is its video id. `extra` has `noun_classes` (a list), and `start_frame` and
-    `stop_frame`, which count the publisher's JPEG frames from 1 and never index a video file.
+    A clip's `group` is its participant. `extra` has `video_id`, `noun_classes` (a list), and
+    `start_frame` and `stop_frame`, which count the publisher's JPEG frames from 1 and never index
+    a video file.
     """
     path, videos = find_file(root, name), find_videos(root)
     clips: dict[str, Clip] = {}
@@ -44,6 +45,11 @@ def noun_phrase(noun: str) -> str:
     """A noun in speaking order: `liquid:washing:up` is "washing up liquid"."""
     head, *modifiers = noun.split(":")
     return "scotch egg" if noun == "scotch:egg" else " ".join([*modifiers, head])
+
+
+def participant(video_id: str) -> str:
+    """`P01` for `P01_11`. Each filmed their own kitchen, so their videos are not independent."""
+    return video_id.partition("_")[0]
 
 
 def frame_rate(video_id: str) -> int:
@@ -89,7 +95,7 @@ def _clip(row: Row, root: Path, videos: dict[str, Path]) -> Clip:
     if empty := [column for column in COLUMNS if row.cells.get(column) in (None, "")]:
         raise InputError(f"{row.where}: {empty[0]} is empty. Download the file again.")
     video_id = row.text("video_id")
-    video = videos.get(video_id) or root / video_id[:3] / "videos" / f"{video_id}.MP4"
+    video = videos.get(video_id) or root / participant(video_id) / "videos" / f"{video_id}.MP4"
     return Clip(
         id=row.text("narration_id"),
         video=video,
@@ -98,11 +104,12 @@ def _clip(row: Row, root: Path, videos: dict[str, Path]) -> Clip:
         nouns=tuple(dict.fromkeys([row.text("noun"), *row.items("all_nouns")])),
         verb_class=row.integer("verb_class"),
         noun_class=row.integer("noun_class"),
-        group=video_id,
+        group=participant(video_id),
         start=row.seconds("start_timestamp"),
         end=row.seconds("stop_timestamp"),
         fps=None if video.suffix else frame_rate(video_id),
         extra={
+            "video_id": video_id,
             "noun_classes": _integers(row, "all_noun_classes"),
             "start_frame": row.integer("start_frame"),
             "stop_frame": row.integer("stop_frame"),

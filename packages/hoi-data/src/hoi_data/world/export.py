@@ -10,7 +10,7 @@ from hoi_data.files import StrPath
 from hoi_data.images import write_image
 from hoi_data.manifest import write_manifest
 from hoi_data.progress import track
-from hoi_data.testbeds import ORIGINAL, VARIANTS
+from hoi_data.testbeds import NEITHER, ORIGINAL, VARIANTS
 from hoi_data.video import write_video
 from hoi_data.world.actions import VERBS
 from hoi_data.world.scene import Rendering, World, WorldClip
@@ -22,11 +22,11 @@ FPS = 8
 def write_world(world: World, folder: StrPath, *, masks: bool = False) -> Path:
     """Write the world without loss, and return the path of `original.csv`.
 
-    `hand_centric.csv` and `object_centric.csv` list the true clips without the object and without
-    the hand. Cue files have boxes on every frame, and masks too if asked.
+    `hand_centric.csv`, `object_centric.csv` and `neither.csv` list the true clips without the
+    object, the hand and both. Cue files have boxes on every frame, and masks too if asked.
     """
     folder = Path(folder)
-    manifests: dict[str, list[Clip]] = {variant: [] for variant in VARIANTS}
+    manifests: dict[str, list[Clip]] = {variant: [] for variant in (*VARIANTS, NEITHER)}
     for source in track(world, "Drawing the generated world", len(world)):
         rendering = source.render()
         clip = _clip(source, _write_cues(source, rendering, folder, masks))
@@ -36,7 +36,7 @@ def write_world(world: World, folder: StrPath, *, masks: bool = False) -> Path:
             clips.append(
                 replace(clip, video=video, cues=clip.cues if variant == ORIGINAL else None)
             )
-    for variant in reversed(VARIANTS):
+    for variant in reversed(manifests):
         write_manifest(testbeds.manifest(folder, variant), manifests[variant])
     return testbeds.manifest(folder)
 

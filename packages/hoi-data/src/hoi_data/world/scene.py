@@ -29,6 +29,8 @@ class Rendering:
     """The true clip without the object."""
     object_centric: np.ndarray
     """The true clip without the hand."""
+    neither: np.ndarray
+    """The true clip without either."""
     hand_masks: np.ndarray
     object_masks: np.ndarray
     """The part of the object that the hand does not cover."""
@@ -138,6 +140,7 @@ class WorldClip:
                 _paint(without_hand, hand, skin),
                 _paint(background, hand, skin),
                 without_hand,
+                background,
                 hand > 0,
                 (thing > 0) & (hand < 1),
             )

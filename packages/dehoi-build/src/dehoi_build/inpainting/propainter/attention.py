@@ -50,7 +50,8 @@ class Attention(nn.Module):
 
 def _project(layer: nn.Linear, x: Tensor) -> Tensor:
     """[T, rows, columns, C] to [T, N + 1, C]. The last is padding, whose zeros give the bias."""
-    return torch.cat([layer(x.flatten(1, 2)), layer.bias.expand(len(x), 1, -1)], dim=1)
+    tokens = layer(x.flatten(1, 2))
+    return torch.cat([tokens, layer.bias.to(tokens).expand(len(x), 1, -1)], dim=1)
 
 
 def _wide(tokens: Tensor, pooled: Tensor, tiles: Tiles) -> Tensor:

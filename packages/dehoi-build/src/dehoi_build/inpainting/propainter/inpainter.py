@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -24,6 +25,7 @@ from dehoi_build.inpainting.propainter.stages import Stages, stored_flow
 from dehoi_build.inpainting.propainter.tiles import find_tiles
 from dehoi_build.inpainting.propainter.weights import Networks, load_networks
 from dehoi_build.spool import Spool
+from hoi_data.precision import computing
 
 log = logging.getLogger(__name__)
 
@@ -34,12 +36,13 @@ class ProPainter:
 
     networks: Networks
     schedule: Schedule = field(default_factory=Schedule)
+    precision: str = "fp32"
 
     @classmethod
-    def load(cls, folder: Path | None, device: torch.device) -> Self:
+    def load(cls, folder: Path | None, device: torch.device, precision: str = "fp32") -> Self:
         """From a folder with the three released files. Without one, they are downloaded once."""
         log.warning("ProPainter's weights are for non-commercial use only (S-Lab License 1.0).")
-        return cls(load_networks(folder, device))
+        return cls(load_networks(folder, device), precision=precision)
 
     def flows(self, frames: Spool) -> Flows:
         """RAFT's flows, as [2, H, W] with sides padded to multiples of 8."""
@@ -50,8 +53,9 @@ class ProPainter:
             for start in indices[::size]
         )
         pairs = raft.clip_flows(self.networks.raft, batches, self.schedule.raft_updates)
-        for t, (forward, backward) in enumerate(pairs):
-            flows.forward[t], flows.backward[t] = stored_flow(forward), stored_flow(backward)
+        with self._following_flow():
+            for t, (forward, backward) in enumerate(pairs):
+                flows.forward[t], flows.backward[t] = stored_flow(forward), stored_flow(backward)
         return flows
 
     def fill(
@@ -85,8 +89,9 @@ class ProPainter:
         features: dict[int, Tensor] = {}
         canvas: dict[int, np.ndarray] = {}
         for window in windows:
-            features |= self._encode(stages, [t for t in window.frames if t not in features])
-            painted = self._paint(window, features, stages, holes)
+            with self._following_flow():
+                features |= self._encode(stages, [t for t in window.frames if t not in features])
+                painted = self._paint(window, features, stages, holes)
             canvas |= {t: blend(canvas.get(t), pixels) for t, pixels in painted.items()}
             features = {t: kept for t, kept in features.items() if last_read[t] is not window}
             yield {t: canvas.pop(t) for t in window.outputs if last_written[t] is window}
@@ -94,7 +99,9 @@ class ProPainter:
     def _encode(self, stages: Stages, frames: Sequence[int]) -> dict[int, Tensor]:
         if not frames:
             return {}
-        features = self.networks.generator.encode(*stages.copied(frames))
+        inputs = stages.copied(frames)
+        with computing(self.precision, self.networks.device):
+            features = self.networks.generator.encode(*inputs).float()
         # A view would keep its whole batch alive for as long as one frame is a reference.
         return {t: item.clone() for t, item in zip(frames, features, strict=True)}
 
@@ -107,5 +114,11 @@ class ProPainter:
         )
         x = torch.stack([features[t] for t in window.frames])
         x = generator.propagate(x, stages.copied(local)[1], *stages.completed(local))
-        x = generator.attend(x, tiles, [local.index(t) for t in window.outputs])
-        return dict(zip(window.outputs, to_levels(generator.decode(x)), strict=True))
+        with computing(self.precision, self.networks.device):
+            x = generator.attend(x, tiles, [local.index(t) for t in window.outputs])
+            x = generator.decode(x).float()
+        return dict(zip(window.outputs, to_levels(x), strict=True))
+
+    def _following_flow(self) -> AbstractContextManager[None]:
+        """In bf16 a coordinate is off by over a pixel, so whatever warps has TF32 at most."""
+        return computing("fp32" if self.precision == "fp32" else "tf32", self.networks.device)
