@@ -194,6 +194,7 @@ def test_a_model_of_ones_own_predicts_and_embeds(hoi, video, tmp_path):
     done = hoi("embed", video, "--model=predicting.models:Clock", "--out=a.npz", "--json")
     assert json.loads(done.stdout) == {
         "out": "a.npz",
+        "precision": "fp32",
         "shapes": {"id": [1], "video": [1, 2]},
         "skipped": [],
     }

@@ -93,11 +93,11 @@ def test_what_a_model_cannot_do_is_refused(video, tmp_path):
 @pytest.mark.parametrize(
     ("method", "output", "message"),
     [
-        ("embed_videos", [[1, 0]], r"returned a list. Return a tensor \[1, E\]"),
+        ("embed_videos", [[1, 0]], r"returned a list. Return a tensor \[2, E\]"),
         ("embed_videos", np.ones(2), r"shape \[2\]"),
-        ("embed_videos", np.ones((1, 3)), "video in 3 dimensions and text in 2"),
+        ("embed_videos", np.ones((2, 3)), "video in 3 dimensions and text in 2"),
         ("embed_texts", np.full((2, 2), np.nan), "NaN"),
-        ("score", np.ones((2, 1)), r"Return a tensor \[1, 2\]"),
+        ("score", np.ones((2, 1)), r"Return a tensor \[2, 2\]"),
     ],
 )
 def test_a_bad_answer_stops_the_work_and_is_not_blamed_on_a_clip(video, method, output, message):

@@ -17,6 +17,7 @@ from hoi_cli.commands import (
     prepare,
     profile,
     report,
+    search,
     split,
     train,
 )
@@ -35,6 +36,7 @@ app.command("build-dehoi")(build_dehoi.build_dehoi)
 app.command("eval")(evaluate.evaluate)
 app.command("report")(report.report)
 app.command("predict")(predict.predict)
+app.command("search")(search.search)
 app.command("embed")(embed.embed)
 app.command("check")(check.check)
 app.command("prepare")(prepare.prepare)

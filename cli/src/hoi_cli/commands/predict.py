@@ -9,11 +9,14 @@ import typer
 
 from hoi_cli import workspace
 from hoi_cli.models import Model, source_or_newest_run
-from hoi_cli.options import Decoder, Device, Fps, Frames, HdaDecoder, Json, Texts
+from hoi_cli.options import Decoder, Device, Fps, Frames, HdaDecoder, Json, Precision, Texts
 from hoi_cli.output import print_json, print_table
+from hoi_cli.sliding import PANEL, Cache, Stride, Window
 
 if TYPE_CHECKING:
     from hoi_predict import Explanation, Prediction
+
+OWN = "the run's own, or 0.5"
 
 
 def predict(
@@ -48,12 +51,33 @@ def predict(
         Path | None,
         typer.Option(help="A cue file for --explain.", show_default="the manifest's, or predicted"),
     ] = None,
-    window: Annotated[
-        float, typer.Option(help="Seconds in one look, for --segments and --boxes.")
-    ] = 2.0,
-    stride: Annotated[
-        float | None, typer.Option(help="Seconds between windows.", show_default="half a window")
+    overlay: Annotated[
+        bool,
+        typer.Option(
+            "--overlay",
+            help="Write a video with the segments and any boxes drawn in.",
+            rich_help_panel=PANEL,
+        ),
+    ] = False,
+    truth: Annotated[
+        Path | None,
+        typer.Option(help="A manifest of true segments, to show too.", rich_help_panel=PANEL),
     ] = None,
+    window: Window = None,
+    stride: Stride = None,
+    threshold: Annotated[
+        float | None,
+        typer.Option(help="The score below which time is idle.", rich_help_panel=PANEL),
+    ] = None,
+    switch_cost: Annotated[
+        float | None,
+        typer.Option(help="Higher gives fewer segments.", show_default=OWN, rich_help_panel=PANEL),
+    ] = None,
+    min_duration: Annotated[
+        float | None,
+        typer.Option(help="Seconds in the shortest one.", show_default=OWN, rich_help_panel=PANEL),
+    ] = None,
+    cache: Cache = True,
     out: Annotated[
         Path | None,
         typer.Option(help="The folder for pictures and files.", show_default="in predictions/"),
@@ -63,6 +87,7 @@ def predict(
     hda_decoder: HdaDecoder = None,
     video_decoder: Decoder = "pyav",
     device: Device = "auto",
+    precision: Precision = "auto",
     json: Json = False,
 ) -> None:
     """Rank texts for each video. Exits 1 if one cannot be read, after doing the others."""
@@ -73,6 +98,11 @@ def predict(
         frames=frames,
         window=window,
         stride=stride,
+        threshold=threshold,
+        switch_cost=switch_cost,
+        min_duration=min_duration,
+        cache=cache,
+        precision=precision,
         video_decoder=video_decoder,
         device=device,
         hda_decoder=hda_decoder,
@@ -82,9 +112,7 @@ def predict(
         if len(clips) > 1 or not explain:
             raise InputError("--cues is for --explain on one video. For several, use a manifest.")
         clips = [replace(clips[0], cues=cues)]
-    if out:
-        workspace.check_empty(out)
-    writes = out or boxes or segments or explain
+    writes = out or boxes or segments or explain or overlay
     held = workspace.output_folder(out, workspace.PREDICTIONS, "predict")
     with held if writes else nullcontext() as folder:
         predictions = hoi_predict.predict(
@@ -98,6 +126,8 @@ def predict(
             segments=segments,
             boxes=boxes,
             explain=explain,
+            overlay=overlay,
+            truth=truth,
             out=folder,
             settings=settings,
         )
@@ -114,9 +144,11 @@ def _print(prediction: "Prediction", measure: str) -> None:
     name = prediction.clip.id
     if prediction.explanation:
         _print_explanation(name, prediction.explanation)
-    elif prediction.ranking and not prediction.segments:
+    elif prediction.ranking and not prediction.decoding:
         rows = [(match.text, f"{match.score:.3f}") for match in prediction.ranking]
         print_table(name, ["Text", measure], rows)
+    if prediction.decoding and not prediction.segments:
+        print(f"{name}: all idle.")
     if prediction.segments:
         print_table(
             f"{name}: segments",

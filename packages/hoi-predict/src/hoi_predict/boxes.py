@@ -1,6 +1,7 @@
 """Where a model finds the hands and objects in a recording."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 
 import numpy as np
 import torch
@@ -9,14 +10,15 @@ from torch import Tensor
 from hoi_data import Cue, Cues, write_video
 from hoi_data.cues import Box
 from hoi_data.files import StrPath
+from hoi_data.overlapping import one_ahead
 from hoi_data.progress import track
+from hoi_data.timelines.windows import windows
 from hoi_data.video import Video
 from hoi_model.prediction import detect, require_boxes
 from hoi_predict.clips import Source, one_clip
 from hoi_predict.pictures import with_boxes
 from hoi_predict.scoring import Model, Scorer
 from hoi_predict.settings import DEFAULTS, Settings
-from hoi_predict.sliding import windows
 
 FOLDER_FPS = 12
 """The rate at which a folder of frames that has none is played."""
@@ -40,15 +42,15 @@ def find_boxes(
     opened = clip.open(decoder=settings.video_decoder)
     spans: Sequence[tuple[float | None, float | None]] = [(None, None)]  # Untimed frames: one look.
     if opened.fps is not None:
-        spans = windows(clip, opened, settings.window, stride=settings.window)
-    entries = {}
-    for span in track(spans, "Finding boxes"):
-        indices = opened.sample(scorer.frames, *span)
-        found = detect(scorer.ours(), opened.read(indices), noun or clip.noun or None)
-        for frame, hands, objects in zip(indices, *found, strict=True):
-            entries[frame] = Cue(
-                frame=frame, hands=_in_pixels(hands, opened), objects=_in_pixels(objects, opened)
-            )
+        spans = windows(clip, opened, scorer.slider.window, stride=scorer.slider.window)
+    entries, noun = {}, noun or clip.noun or None
+    sampled = (opened.sample(scorer.frames, *span) for span in spans)
+    with closing(one_ahead((indices, opened.read(indices)) for indices in sampled)) as looks:
+        for indices, frames in track(looks, "Finding boxes", len(spans)):
+            found = scorer.run(detect, scorer.ours(), frames, noun)
+            for frame, *corners in zip(indices, *found, strict=True):
+                hands, objects = (_in_pixels(part, opened) for part in corners)
+                entries[frame] = Cue(frame=frame, hands=hands, objects=objects)
     cues = Cues(
         size=opened.size, frames=tuple(entries.values()), labelled_by=f"model:{scorer.name}"
     )

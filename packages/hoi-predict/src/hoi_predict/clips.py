@@ -2,16 +2,20 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from itertools import groupby
 from os import PathLike
 from typing import Any, TypeVar
 
+from torch import Tensor
+
 from hoi_data import Clip, InputError, find_clips
+from hoi_data.calling import ModelError
 from hoi_data.files import StrPath
+from hoi_data.overlapping import batches, map_ahead
 from hoi_data.progress import track
-from hoi_predict.scoring import ModelError
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +49,10 @@ def one_clip(video: Source, fps: float | None) -> Clip:
 def for_each_clip(
     clips: Sequence[Clip], description: str, work: Callable[[Clip], T]
 ) -> tuple[dict[str, T], dict[str, str]]:
-    """By id: the results, and why each other clip was skipped."""
+    """By id: the results, and why each other clip was skipped.
+
+    Only bad input is skipped. A fault of the model or of the device stops the work.
+    """
     done, skipped = {}, {}
     for clip in track(clips, description, len(clips)):
         try:
@@ -56,3 +63,40 @@ def for_each_clip(
             log.warning(f"Skipped {clip.id}: {error}")
             skipped[clip.id] = str(error)
     return done, skipped
+
+
+def in_batches(
+    clips: Sequence[Clip],
+    description: str,
+    read: Callable[[Clip], Tensor],
+    work: Callable[[list[Tensor]], Iterable[T]],
+) -> tuple[dict[str, T], dict[str, str]]:
+    """As `for_each_clip`, for `work` on many clips' frames at once, while threads `read` more."""
+    done: dict[str, T] = {}
+    skipped = {}
+
+    def attempt(clip: Clip) -> Tensor | str:
+        try:
+            return read(clip)
+        except InputError as error:
+            return str(error)
+
+    def readable(reads: Iterable[Tensor | str]) -> Iterable[tuple[str, Tensor]]:
+        for clip, frames in zip(clips, track(reads, description, len(clips)), strict=True):
+            if isinstance(frames, str):
+                log.warning(f"Skipped {clip.id}: {frames}")
+                skipped[clip.id] = frames
+            else:
+                yield clip.id, frames
+
+    with closing(map_ahead(attempt, clips)) as reads:
+        for batch in batches(readable(reads), lambda item: (len(item[1]), item[1].nbytes)):
+            names, frames = zip(*batch, strict=True)
+            done.update(zip(names, work(list(frames)), strict=True))
+    return done, skipped
+
+
+def require_some(done: Mapping[str, object], skipped: Mapping[str, str]) -> None:
+    if not done:
+        first = next(iter(skipped.values()))
+        raise InputError(f"Nothing was written, as no clip could be read. The first:\n{first}")

@@ -1,22 +1,25 @@
 """Clips as vectors, in memory and as a file."""
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from os import PathLike
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import pyarrow as pa
+import torch
+import torch.nn.functional as F
 from pyarrow.parquet import write_table
 from torch import Tensor
 
 from hoi_data import Clip, InputError
+from hoi_data.calling import ModelError
 from hoi_data.files import StrPath, atomic
 from hoi_data.reserving import check_absent, reserve
 from hoi_model import HOIModel
-from hoi_model.prediction import embed_parts
-from hoi_predict.clips import Source, all_clips, for_each_clip
-from hoi_predict.scoring import Model, ModelError, Scorer
+from hoi_predict.clips import Source, all_clips, for_each_clip, in_batches, require_some
+from hoi_predict.scoring import Model, Scorer
 from hoi_predict.settings import DEFAULTS, Settings
 
 
@@ -33,11 +36,16 @@ class Embeddings:
     """[clips, K, E], from a model that learnt boxes."""
     skipped: dict[str, str] = field(default_factory=dict)
     """By id, why each other clip could not be read."""
+    start: np.ndarray | None = None
+    """[clips] seconds, if the rows are windows. Each then has the id of its recording."""
+    end: np.ndarray | None = None
+    precision: str = "fp32"
+    """What the model computed in."""
 
     @property
     def columns(self) -> dict[str, np.ndarray]:
         """What the file holds, by name."""
-        parts = {"video": self.video, "hand": self.hand, "object": self.object}
+        parts = {name: getattr(self, name) for name in ("start", "end", "video", "hand", "object")}
         present = {name: part for name, part in parts.items() if part is not None}
         return {"id": np.array(self.ids), **present}
 
@@ -48,9 +56,13 @@ def embed(
     *,
     out: StrPath | None = None,
     overwrite: bool = False,
+    windows: bool = False,
     settings: Settings = DEFAULTS,
 ) -> Embeddings:
-    """Embed each clip, skipping any that cannot be read. `out` names a .npz or .parquet file."""
+    """Embed each clip, skipping any that cannot be read. `out` names a .npz or .parquet file.
+
+    With `windows`, a row is a window along a clip: the vectors that `search` and `segment` use.
+    """
     path = Path(out) if out else None
     if path and path.suffix not in WRITERS:
         raise InputError(f"{path}: is of no known format. Name it *.npz or *.parquet.")
@@ -62,44 +74,81 @@ def embed(
             f"{scorer.name} only scores clips against texts, so it has no embeddings. "
             "Use hoi predict, or give it embed_videos."
         )
-    where = f"{videos}: " if isinstance(videos, str | PathLike) else ""
+    work = _embed_windows if windows else _embed_clips
     if path is None:
-        return _embed(scorer, clips, settings, where)
+        return work(scorer, clips)
     with atomic(path) as partial:
         partial.touch()  # A folder that cannot be written to fails now, not after the last clip.
-        embeddings = _embed(scorer, clips, settings, where)
-        WRITERS[path.suffix](partial, embeddings.columns)
+        embeddings = work(scorer, clips)
+        WRITERS[path.suffix](partial, embeddings)
         if not overwrite:
             reserve(path)
     return embeddings
 
 
-def _embed(scorer: Scorer, clips: Sequence[Clip], settings: Settings, where: str) -> Embeddings:
-    def parts(clip: Clip) -> dict[str, Tensor]:
-        frames = clip.read_frames(count=scorer.frames, decoder=settings.video_decoder)
-        if isinstance(scorer.model, HOIModel):
-            return embed_parts(scorer.model, frames)
-        return {"video": scorer.embed_videos([frames])[0]}
+def _embed_clips(scorer: Scorer, clips: Sequence[Clip]) -> Embeddings:
+    model = scorer.model
+    has_parts = isinstance(model, HOIModel) and model.knows_boxes and model.decoder is not None
 
-    done, skipped = for_each_clip(clips, "Embedding", parts)
-    if not (rows := list(done.values())):
-        raise InputError(f"{where}no clip could be read, so nothing was written.")
-    stacked = {name: np.stack([row[name].numpy() for row in rows]) for name in rows[0]}
-    return Embeddings(ids=list(done), skipped=skipped, **stacked)
+    def read(clip: Clip) -> Tensor:
+        frames = clip.read_frames(count=scorer.frames, decoder=scorer.slider.decoder)
+        return model.resize(frames) if has_parts else frames
+
+    def rows(batch: list[Tensor]) -> list[dict[str, Tensor]]:
+        parts = (
+            scorer.run(_parts, model, batch) if has_parts else {"video": scorer.embed_videos(batch)}
+        )
+        return [{name: part[row] for name, part in parts.items()} for row in range(len(batch))]
+
+    done, skipped = in_batches(clips, "Embedding", read, rows)
+    require_some(done, skipped)
+    found = list(done.values())
+    stacked = {name: np.stack([row[name].numpy() for row in found]) for name in found[0]}
+    return Embeddings(ids=list(done), skipped=skipped, precision=scorer.precision, **stacked)
 
 
-def _write_npz(path: Path, columns: dict[str, np.ndarray]) -> None:
-    np.savez(path, **columns)  # type: ignore[arg-type]
+def _parts(model: HOIModel, resized: list[Tensor]) -> dict[str, Tensor]:
+    """Unit-length `video` [B, E], `hand` [B, 2, E] and `object` [B, K, E]."""
+    video, _, queries, *_ = model(model.normalise(torch.stack(resized).to(model.device)))
+    assert model.spec.decoder is not None
+    hands, objects = model.spec.decoder.hands, model.spec.decoder.objects
+    parts = {"video": video, "hand": queries[:, hands], "object": queries[:, objects]}
+    return {name: F.normalize(part.float(), dim=-1).cpu() for name, part in parts.items()}
 
 
-def _write_parquet(path: Path, columns: dict[str, np.ndarray]) -> None:
+def _embed_windows(scorer: Scorer, clips: Sequence[Clip]) -> Embeddings:
+    # Copies, since the cache's rows each hold a file open.
+    done, skipped = for_each_clip(
+        clips, "Embedding", lambda clip: [np.array(part) for part in scorer.slider.vectors(clip)]
+    )
+    require_some(done, skipped)
+    spans, vectors = map(np.concatenate, zip(*done.values(), strict=True))
+    return Embeddings(
+        ids=[name for name, (own, _) in done.items() for _ in own],
+        start=spans[:, 0],
+        end=spans[:, 1],
+        video=vectors,
+        skipped=skipped,
+        precision=scorer.precision,
+    )
+
+
+def _write_npz(path: Path, embeddings: Embeddings) -> None:
+    np.savez(path, **embeddings.columns)  # type: ignore[arg-type]
+    # As the archive's comment, so that every array in it still has a row for each clip.
+    with ZipFile(path, "a") as archive:
+        archive.comment = json.dumps({"precision": embeddings.precision}).encode()
+
+
+def _write_parquet(path: Path, embeddings: Embeddings) -> None:
     def nested(column: np.ndarray) -> pa.Array:
         values = pa.array(column.ravel())
         for size in reversed(column.shape[1:]):
             values = pa.FixedSizeListArray.from_arrays(values, size)
         return values
 
-    write_table(pa.table({name: nested(column) for name, column in columns.items()}), path)
+    columns = {name: nested(column) for name, column in embeddings.columns.items()}
+    write_table(pa.table(columns, metadata={"precision": embeddings.precision}), path)
 
 
 WRITERS = {".npz": _write_npz, ".parquet": _write_parquet}

@@ -61,8 +61,8 @@ def explain(
     if cues:
         boxes = _given_boxes(cues, indices)
     else:
-        boxes = prediction.detect(ours, frames, noun or clip.noun or None)
-    cosines, dropped = prediction.explain(ours, frames, texts, boxes)
+        boxes = scorer.run(prediction.detect, ours, frames, noun or clip.noun or None)
+    cosines, dropped = scorer.run(prediction.explain, ours, frames, texts, boxes)
     order = cosines["whole"].argsort(descending=True, stable=True).tolist()
     scores = {texts[row]: {way: float(cosines[way][row]) for way in cosines} for row in order}
     if draw:

@@ -1,4 +1,4 @@
-"""Pictures of what a model sees: masks, boxes and scores over time."""
+"""Pictures of what a model sees: frames with their masks and boxes."""
 
 import math
 import textwrap
@@ -15,14 +15,12 @@ from hoi_data import InputError
 from hoi_data.colours import HAND, LEGEND, OBJECT
 from hoi_data.cues import Box
 from hoi_data.files import StrPath, atomic
-from hoi_predict.timeline import Timeline
 
 Array = Tensor | np.ndarray
 
 HIDDEN_GREY = 225
 CELL_INCHES = 1.25
 TITLE_CHARACTERS_PER_INCH = 12
-MAX_CURVES = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,31 +55,7 @@ def draw_strips(path: StrPath, title: str, columns: Sequence[Sequence[Strip]]) -
             axes.imshow(_pixels(strip))
             axes.set_title(strip.caption, fontsize=9, loc="left", parse_math=False)
             axes.axis("off")
-    _save(figure, path)
-
-
-def draw_timeline(path: StrPath, title: str, timeline: Timeline, measure: str) -> None:
-    """The segments as a bar, above the score of each text that leads for longest."""
-    segments, scores = timeline.segments, timeline.scores
-    leads = np.bincount(scores.argmax(axis=1), minlength=len(timeline.texts))
-    shown = np.lexsort((-scores.mean(axis=0), -leads))[:MAX_CURVES]  # The mean breaks ties.
-    colours = {timeline.texts[text]: f"C{place}" for place, text in enumerate(shown)}
-    figure = Figure(figsize=(11, 4), layout="constrained")
-    bar, curves = figure.subplots(2, sharex=True, height_ratios=[1, 7])
-    bar.broken_barh(
-        [(segment.start, segment.end - segment.start) for segment in segments],
-        (0, 1),
-        facecolors=[colours.get(segment.text, "0.85") for segment in segments],
-    )
-    bar.set_title(title, loc="left", parse_math=False)
-    bar.axis("off")
-    lines = curves.plot(timeline.centres, scores[:, shown], marker=".")
-    legend = figure.legend(lines, list(colours), loc="outside right upper", frameon=False)
-    for label in legend.get_texts():
-        label.set_parse_math(False)
-    span = segments[0].start, segments[-1].end
-    curves.set(xlabel="Seconds", ylabel=measure.capitalize(), xlim=span)
-    _save(figure, path)
+    save_figure(figure, path)
 
 
 def with_boxes(frame: np.ndarray, hands: Iterable[Box], objects: Iterable[Box]) -> np.ndarray:
@@ -111,7 +85,7 @@ def _pixels(strip: Strip) -> np.ndarray:
     return np.hstack([part for frame in frames for part in (gap, frame)][1:])
 
 
-def _save(figure: Figure, path: StrPath) -> None:
+def save_figure(figure: Figure, path: StrPath) -> None:
     path = Path(path)
     if path.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
         raise InputError(f"{path}: is of no known format. Name it *.png, *.svg or *.pdf.")

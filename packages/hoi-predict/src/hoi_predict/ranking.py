@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from torch import Tensor
+
 from hoi_predict.candidates import texts_for
 from hoi_predict.clips import Source, one_clip
 from hoi_predict.scoring import Model, Scorer
@@ -27,5 +29,11 @@ def rank(
     clip, scorer = one_clip(video, settings.fps), Scorer.of(model, settings)
     texts = texts_for(scorer, clip, texts)
     frames = clip.read_frames(count=scorer.frames, decoder=settings.video_decoder)
-    [scores] = scorer.score([frames], texts).tolist()
-    return sorted(map(Match, texts, scores), key=lambda match: -match.score)
+    return best_first(texts, scorer.score([frames], texts)[0])
+
+
+def best_first(texts: Sequence[str], scores: Tensor, top: int | None = None) -> list[Match]:
+    order = scores.argsort(descending=True, stable=True)[:top].tolist()
+    return [
+        Match(texts[row], score) for row, score in zip(order, scores[order].tolist(), strict=True)
+    ]

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from hoi_data import Clip, Cues
+from hoi_data.timelines.timeline import Segment
 from hoi_predict.explaining import Explanation
 from hoi_predict.ranking import Match
-from hoi_predict.timeline import Segment
 
 FORMAT_VERSION = 1
 
@@ -20,6 +20,8 @@ class Prediction:
     ranking: list[Match] = field(default_factory=list)
     explanation: Explanation | None = None
     segments: list[Segment] = field(default_factory=list)
+    decoding: dict[str, Any] | None = None
+    """The settings that the segments came from. With these and no segment, all is idle."""
     boxes: Cues | None = None
     files: dict[str, Path] = field(default_factory=dict)
     """What was written for it, by kind."""
@@ -35,7 +37,9 @@ class Prediction:
                 "tubes_dropped": why.tubes_dropped,
                 "scores": [{"text": text, **ways} for text, ways in why.scores.items()],
             }
-        if self.segments:
+        if self.decoding:
+            record["decoding"] = self.decoding
+        if self.segments or self.decoding:
             record["segments"] = [asdict(segment) for segment in self.segments]
         return record | {"files": {kind: str(path) for kind, path in self.files.items()}}
 
@@ -53,6 +57,8 @@ class Predictions:
     clips: list[Prediction]
     skipped: dict[str, str]
     """By id, why each other clip could not be done."""
+    precision: str = "fp32"
+    """What the model computed in."""
 
     def to_dict(self) -> dict[str, Any]:
         """What `predictions.json` holds."""
@@ -60,6 +66,7 @@ class Predictions:
         return {
             "format_version": FORMAT_VERSION,
             "model": self.model,
+            "precision": self.precision,
             "candidates": candidates if self.texts else None,
             "clips": [clip.to_dict() for clip in self.clips],
             "skipped": [{"id": name, "reason": why} for name, why in self.skipped.items()],

@@ -2,8 +2,13 @@
 
 from dataclasses import dataclass
 
+import torch
+
 from hoi_data import InputError
 from hoi_data.files import StrPath
+from hoi_data.precision import choose_precision
+from hoi_data.timelines.timeline import check_decoding
+from hoi_data.timelines.windows import check_lengths
 from hoi_data.video import check_decoder
 
 
@@ -13,21 +18,34 @@ class Settings:
 
     frames: int | None = None
     """Frames in one look. By default the model's `num_frames`, or 16 if it states none."""
-    window: float = 2.0
-    """Seconds in one look, for segments and boxes."""
+    window: float | None = None
+    """Seconds in one look along a recording. By default what suits the run's clips, or else 2."""
     stride: float | None = None
-    """Seconds between the windows of a timeline. By default half a window."""
+    """Seconds between windows. By default half a window, or a quarter if they share frames."""
+    threshold: float | None = None
+    """The score below which a timeline is idle."""
+    switch_cost: float | None = None
+    """What a timeline pays for each change of label. By default the run's own, or 0.5."""
+    min_duration: float | None = None
+    """The seconds in the shortest segment. By default the run's own, or 0.5."""
     fps: float | None = None
     """The rate of folders of frames that are given none."""
     video_decoder: str = "pyav"
     """What reads video: `pyav` or `decord`."""
     device: str = "auto"
     """Where a model that is given by name is loaded. A loaded one stays where it is."""
+    precision: str = "auto"
+    """`bf16`, `tf32`, `fp32`, or `auto` for bf16 on a GPU that has it and fp32 elsewhere."""
+    cache: bool = True
+    """Whether windows' vectors are kept on disk, if the model has a `fingerprint`."""
     hda_decoder: StrPath | None = None
     """A Helping Hands decoder file, for a LaViLa checkpoint that is given by name."""
 
     def __post_init__(self) -> None:
         check_decoder(self.video_decoder)
+        choose_precision(self.precision, torch.device("cpu"))
+        check_lengths(self.window, self.stride)
+        check_decoding(self.threshold, self.switch_cost, self.min_duration)
         if self.frames is not None and self.frames < 1:
             raise InputError(f"A look cannot have {self.frames} frames. Ask for 1 or more.")
         if self.fps is not None and not self.fps > 0:

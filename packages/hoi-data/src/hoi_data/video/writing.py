@@ -9,8 +9,15 @@ import numpy as np
 from torch import Tensor
 
 from hoi_data.files import StrPath, atomic
+from hoi_data.video.streams import open_stream
 
 BT601 = 6  # FFmpeg's code for the matrix that its converter uses by default
+BROWSER_CODECS = {
+    ".mp4": ("h264", "av1"),
+    ".m4v": ("h264",),
+    ".mov": ("h264",),
+    ".webm": ("vp8", "vp9", "av1"),
+}
 
 
 def write_video(
@@ -51,3 +58,13 @@ def write_video(
             frame = av.VideoFrame.from_ndarray(array, format="rgb24")
             container.mux(stream.encode(frame.reformat(format=stream.pix_fmt, threads=1)))
         container.mux(stream.encode())
+
+
+def plays_in_browsers(path: Path) -> bool:
+    """Whether a file's format, codec and pixels are ones that all common browsers play."""
+    if path.suffix.lower() not in BROWSER_CODECS or not path.is_file():
+        return False
+    with open_stream(path) as (_, stream):
+        codec = stream.codec_context
+        known = codec.codec.canonical_name in BROWSER_CODECS[path.suffix.lower()]
+        return known and codec.pix_fmt in ("yuv420p", "yuvj420p")
