@@ -16,6 +16,8 @@ CPU_ROWS = {
     "activations": "encoder.activations",
     "encoder": "encoder.step",
     "roofline": "roofline.roofline",
+    "siglip": "siglip.siglip",
+    "tracking": "tracking.tracking",
     "matching": "matching.matching",
     "loading": "loading.loading",
     "egoclip": "egoclip.table",
@@ -23,7 +25,11 @@ CPU_ROWS = {
     "coverage": "coverage.coverage",
     "inpainting": "inpainting.inpainting",
 }
-CUDA_ROWS = {"tubelets": "gpu.tubelet_sets", "paper-step": "gpu.paper_step"}
+CUDA_ROWS = {
+    "paper-step": "gpu.paper_step",
+    "attention": "gpu.attention",
+    "tubelets": "gpu.tubelet_sets",
+}
 ROWS = CPU_ROWS | CUDA_ROWS
 NEED_EK100 = ("retrieval", "inpainting")
 
@@ -34,9 +40,10 @@ def main(
     ek100: Annotated[Path | None, typer.Option(help="EPIC-KITCHENS-100's annotations.")] = None,
     rounds: Annotated[int, typer.Option(min=1)] = 7,
     quick: Annotated[bool, typer.Option("--quick", help="Toy sizes, as a smoke test.")] = False,
+    out: Annotated[Path | None, typer.Option(help="A folder for traces.")] = None,
 ) -> None:
     """Run the named rows, or all of those for the device."""
-    setup = Setup(torch.device(device), rounds, quick, ek100)
+    setup = Setup(torch.device(device), rounds, quick, ek100, out)
     on_gpu = setup.device.type == "cuda"
     if on_gpu and not torch.cuda.is_available():
         raise typer.BadParameter("torch finds no GPU.", param_hint="--device")

@@ -1,28 +1,25 @@
-"""The rows for a GPU. They need no dataset, download or video decoder."""
+"""The rows for a GPU. They need no dataset, download, video decoder or config parser."""
 
+import copy
 from collections.abc import Iterator
-from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from importlib.util import find_spec
 
+import numpy as np
 import torch
+from torch.autograd import DeviceType
 
-from benchmarks.encoder import sizes
+from benchmarks.encoder import transformers_on_peft
 from benchmarks.harness import Figure, Setup, durations, interleave, ratios
-from hoi_data import World
-from hoi_data.training import WorldSet
-from hoi_encoder import TextConfig
-from hoi_hda import DecoderConfig
+from benchmarks.paper import CLIP_PASSES, PaperStep, random_batch, random_model
+from hoi_encoder.attention import Groups, packed_attention, plain_attention
+from hoi_hda import matching
 from hoi_mask import tubelets
-from hoi_model import HOIModel, checkpoint
-from hoi_model.spec import ModelSpec, Preprocessing
-from hoi_train import load_config
-from hoi_train.ranks import Ranks
-from hoi_train.throughput import product_rate, training_flops
-from hoi_train.trainer import Trainer
+from hoi_model.batch import Batch
+from hoi_train.profiling import attribute
+from hoi_train.schema import TrainOptions
+from hoi_train.throughput import count_flops, product_rate, seconds
 
-CLIP_PASSES = 15.4e6
-"""Two epochs of EgoClip, each clip with its hard negative."""
+TOP_KERNELS = 25
 
 
 def tubelet_sets(setup: Setup) -> Iterator[Figure]:
@@ -39,55 +36,122 @@ def tubelet_sets(setup: Setup) -> Iterator[Figure]:
     yield Figure("Speed", ratios(*times.values()), "times", ("≥", 3))
 
 
+def attention(setup: Setup) -> Iterator[Figure]:
+    """Divided attention of 64 masked clips, forward and backward, in bf16"""
+    shape = (2, 33, 384) if setup.quick else (64, 513, 3072)
+    packed = torch.randn(shape, device=setup.device, dtype=torch.bfloat16, requires_grad=True)
+    upstream = torch.randn_like(packed[..., : shape[2] // 3])
+    for name, over_time in [("time", True), ("space", False)]:
+        groups = Groups(shape[2] // 192, 4, over_time, True)
+        forms = {
+            f"Over {name}, PyTorch": lambda g=groups: plain_attention(*packed.chunk(3, dim=-1), g),
+            f"Over {name}, Triton": lambda g=groups: packed_attention(packed, g),
+        }
+        both_ways = {
+            form: lambda f=f: [torch.autograd.grad(f(), packed, upstream) for _ in range(10)]
+            for form, f in forms.items()
+        }
+        times = interleave(both_ways, setup)
+        yield from durations(times, "µs", per=10)
+        yield Figure(f"Speed over {name}", ratios(*times.values()), "times", (">", 1))
+
+
 def paper_step(setup: Setup) -> Iterator[Figure]:
-    """The whole `paper` step on 64 clips, hard negatives included, with random weights"""
-    clips = 4 if setup.quick else 64
-    with TemporaryDirectory() as folder:
-        checkpoint.write(random_model(setup), base := Path(folder, "base.safetensors"))
-        shared = [f"model.base={base}", "model.decoder=null", f"train.batch_size={clips // 2}"]
-        compiled = f"train.compile={not setup.quick}"
-        reference, ours, split = (
-            Trainer(load_config("paper", [*shared, *own]), WorldSet(World()), Ranks(setup.device))
-            for own in ([], [compiled], [compiled, f"train.micro_batch_size={clips // 4}"])
-        )
-    reference.model.video.lean = False
-    data = ours.batches[1].pin_memory() if setup.device.type == "cuda" else ours.batches[1]
-    # On plain peft the whole batch would come close to filling 80 GB.
-    half = replace(data, batch=data.batch[: clips // 2], texts=data.texts[: clips // 2])
-    flops = training_flops(reference, data)
-    rate = product_rate(setup.device, torch.bfloat16 if ours.gradients.bf16 else torch.float32)
+    """The whole `paper` step with random weights, as `hoi train` takes it with no key set"""
+    yield from match_without_lapx()
+    clips, on_one_card = (4, 8) if setup.quick else (64, 512)
+    with setup.device:
+        model = random_model(setup)
+        theirs = transformers_on_peft(model.spec.video)
+    (plain := copy.deepcopy(model)).video.lean = False
+    ours = PaperStep(model, TrainOptions())
+    eager, peft = (
+        PaperStep(each, TrainOptions(compile=False)) for each in (copy.deepcopy(model), plain)
+    )
+    batch = _pinned(random_batch(model, on_one_card), setup)
+    # These two keep more for the backward pass, so they take the same clips in parts.
+    half, pixels = (
+        batch[: clips // 2],
+        model.normalise(batch.frames[: max(clips // 8, 1)].to(setup.device).movedim(4, 2)),
+    )
+
+    def encoder_alone() -> None:
+        for _ in range(clips // len(pixels)):
+            with ours.gradients.autocast():
+                tokens = theirs(pixels).last_hidden_state
+            tokens.sum().backward()
+
+    yield Figure(
+        "The first step, which compiles", [seconds(lambda: ours(batch[:clips]), setup.device)], "s"
+    )
     times = interleave(
         {
-            "Eager on plain peft, as two half steps": lambda: [reference.step(half) for _ in "12"],
-            "Ours": lambda: ours.step(data),
-            "Ours, in 4 micro-batches": lambda: split.step(data),
+            f"Ours, {clips} clips": lambda: ours(batch[:clips]),
+            "Ours, eager": lambda: eager(batch[:clips]),
+            "Eager on plain peft, as two half steps": lambda: [peft(half) for _ in range(2)],
+            "transformers' TimeSformer on peft, the encoder alone": encoder_alone,
         },
         setup,
     )
-    eager, whole, in_parts = times.values()
+    fast, slow, on_peft, on_transformers = times.values()
     yield from durations(times, "ms")
-    yield Figure("Speed", ratios(eager, whole), "times", ("≥", 2))
-    yield Figure("Cost of micro-batching", ratios(in_parts, whole), "times")
+    yield Figure("Speed against ours, eager", ratios(slow, fast), "times")
+    yield Figure("Speed against plain peft", ratios(on_peft, fast), "times", ("≥", 2))
+    yield Figure("Speed against transformers", ratios(on_transformers, fast), "times", ("≥", 2.5))
+    flops = count_flops(lambda: peft(batch[:2])) - count_flops(lambda: peft(batch[:1]))
+    rate = product_rate(setup.device, ours.gradients.precision)
     yield Figure("A clip", [flops / 1e12], "TFLOP")
     yield Figure("The device's product rate", [rate / 1e12], "TFLOP/s")
-    yield Figure("Share of it", [100 * clips * flops / t / rate for t in whole], "%", ("≥", 50))
-    hours = [CLIP_PASSES / clips * t / 3600 for t in whole]
-    yield Figure("The paper's run at this speed", hours, "device-hours", ("<", 10))
+    yield Figure("Share of it", [100 * clips * flops / t / rate for t in fast], "%", ("≥", 50))
+    yield _hours(fast, clips)
+    yield from _profile(lambda: ours(batch[:clips]), setup)
+
+    eager = peft = plain = theirs = None
+    ours = PaperStep(model, TrainOptions())  # It now has the card to itself.
+    [whole] = interleave({"": lambda: ours(batch)}, setup).values()
+    yield Figure(f"Ours, {on_one_card} clips", [1e3 * t for t in whole], "ms")
+    yield Figure("Micro-batches", [len(ours.gradients.recovery.parts(on_one_card))], "")
+    yield _hours(whole, on_one_card)
 
 
-def random_model(setup: Setup) -> HOIModel:
-    """LaViLa's TSF-L towers and Helping Hands' decoder."""
-    video = sizes(setup, depth=1 if setup.quick else 24)
-    width, depth = (64, 1) if setup.quick else (768, 12)
-    text = TextConfig(width=width, depth=depth, heads=width // 64, mlp_width=4 * width)
-    decoder = DecoderConfig(
-        token_width=video.width,
-        tubes=video.tubes,
-        embed_dim=256,
-        text_width=width,
-        depth=1 if setup.quick else 6,
-    )
-    squash = Preprocessing(resize="squash")
-    return HOIModel(
-        ModelSpec(video=video, text=text, decoder=decoder, preprocessing=squash, frames=4)
-    )
+def match_without_lapx() -> list[Figure]:
+    """Where lapx is not installed, SciPy's slower solver matches, and the table says so."""
+    if find_spec("lap"):
+        return []
+    from scipy.optimize import linear_sum_assignment
+
+    def solve(cost: np.ndarray) -> np.ndarray:
+        each = cost.reshape(int(np.prod(cost.shape[:-2])), *cost.shape[-2:])
+        found = [linear_sum_assignment(matrix)[1] for matrix in each]
+        return np.array(found, np.int64).reshape(cost.shape[:-1])
+
+    matching._solve = solve
+    return [Figure("Solvers replaced: lapx is missing, so SciPy matches", [1], "")]
+
+
+def _pinned(batch: Batch, setup: Setup) -> Batch:
+    return batch.pin_memory() if setup.device.type == "cuda" else batch
+
+
+def _hours(times: list[float], clips: int) -> Figure:
+    hours = [CLIP_PASSES / clips * t / 3600 for t in times]
+    return Figure(f"The paper's run, at {clips} clips a card", hours, "device-hours", ("<", 10))
+
+
+def _profile(step, setup: Setup) -> Iterator[Figure]:
+    """One step's time by stage, and its costliest kernels."""
+    on_gpu = setup.device.type == "cuda"
+    with torch.profiler.profile() as profiler:
+        seconds(step, setup.device)
+    if setup.out:
+        profiler.export_chrome_trace(str(setup.out / "paper-step.pt.trace.json.gz"))
+    events = [event for event in profiler.events() if event.device_type == DeviceType.CPU]
+    stages, operators = attribute(events, on_gpu)
+    if on_gpu:
+        operators.clear()
+        for kernel in (kernel for event in events for kernel in event.kernels):
+            operators[kernel.name[:80]] += kernel.duration / 1e6
+    for name, spent in stages.most_common():
+        yield Figure(f"Profile: {name}", [1e3 * spent], "ms")
+    for name, spent in operators.most_common(TOP_KERNELS):
+        yield Figure(f"Profile: `{name}`", [1e3 * spent], "ms")

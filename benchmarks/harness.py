@@ -23,6 +23,8 @@ class Setup:
     quick: bool
     """Toy sizes, which show only that the benchmark runs."""
     ek100: Path | None = None
+    out: Path | None = None
+    """A folder for traces."""
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """The `paper` step with random weights and clips. It needs no file, tokenizer or config parser."""
 
+from zlib import crc32
+
 import torch
 from torch import Tensor
 
@@ -31,7 +33,7 @@ class PaperStep:
     def __init__(self, model: HOIModel, options: TrainOptions) -> None:
         self.model, self.taken = model, 0
         objective = Objective(model, MaskOptions(), LossOptions())
-        words = ["verb"] * VERBS, ["noun"] * NOUNS, []
+        words = [f"verb {n}" for n in range(VERBS)], [f"noun {n}" for n in range(NOUNS)], []
         self.gradients = Gradients(objective, words, options, Ranks(model.device))
         self.optimiser = Optimiser(objective.parameters(), options, total_steps=1)
 
@@ -44,7 +46,8 @@ class PaperStep:
 
 class RandomModel(HOIModel):
     def tokenize(self, texts) -> Tensor:
-        ids = torch.randint(self.spec.text.vocabulary, (len(texts), TEXT_TOKENS))
+        seeds = torch.tensor([crc32(text.encode()) % 2**16 for text in texts])
+        ids = seeds[:, None] * torch.arange(1, 1 + TEXT_TOKENS) % self.spec.text.vocabulary
         return ids.to(self.device, non_blocking=True)
 
 

@@ -1,3 +1,4 @@
+import logging
 import os
 import shutil
 import subprocess
@@ -26,8 +27,11 @@ def golden():
 @pytest.fixture
 def hoi(capsys, monkeypatch, tmp_path):
     """Run `hoi ...` in this process, in an empty folder. Gives returncode, stdout and stderr."""
-    from hoi_cli.app import main
+    from hoi_cli.app import PACKAGES, main
 
+    for logger in map(logging.getLogger, PACKAGES):  # The command takes these over.
+        monkeypatch.setattr(logger, "handlers", logger.handlers)
+        monkeypatch.setattr(logger, "propagate", logger.propagate)
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments):

@@ -4,9 +4,10 @@ import json
 
 import pytest
 import torch
+import typer
 
 from benchmarks import __main__ as runner
-from benchmarks import backbones, encoder, real_study, study
+from benchmarks import backbones, encoder, first_gpu, real_study, roofline, study
 from benchmarks.harness import Setup
 from hoi_data import World, read_manifest, write_manifest, write_world
 from hoi_train import load_config
@@ -15,7 +16,32 @@ from hoi_train.throughput import count_flops
 CPU = torch.device("cpu")
 
 
-@pytest.mark.parametrize("row", sorted(runner.ROWS.keys() - {"tubelets", "inpainting"}))
+@pytest.mark.slow
+def test_the_roofline_counts_the_compiled_step():
+    figures = list(roofline.roofline(Setup(CPU, rounds=1, quick=True)))
+    launches, traffic = (
+        [f.median for f in figures if f.name == name]
+        for name in ("Launches", "Traffic outside matrix products")
+    )
+    assert launches[0] < launches[1] and traffic[0] < traffic[1]
+
+
+@pytest.mark.slow
+def test_the_first_gpu_command_needs_no_library_that_it_does_not_list(tmp_path, monkeypatch):
+    blocked = "hydra omegaconf lap open_clip av pydantic"
+    lines = f"import sys; sys.modules.update(dict.fromkeys({blocked.split()}))"
+    (tmp_path / "sitecustomize.py").write_text(lines)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with pytest.raises(typer.Exit) as ended:
+        first_gpu.main(tmp_path / "out", rehearse=True)
+    table = (tmp_path / "out/gpu.md").read_text()
+    assert ended.value.exit_code == 0, table
+    assert "SciPy matches" in table and "| Profile: encoder" in table and "PASSED" in table
+
+
+@pytest.mark.parametrize(
+    "row", sorted(runner.CPU_ROWS.keys() - {"roofline", "inpainting", "tracking"})
+)
 def test_each_row_runs_at_toy_sizes(row, capsys, tmp_path):
     if row == "loading":
         pytest.importorskip("decord")

@@ -4,6 +4,7 @@ import sys
 
 import torch
 
+from hoi_encoder import attention
 from hoi_encoder.attention import Groups, attention_operator, plain_attention, tiling
 
 
@@ -45,6 +46,24 @@ def interpreted(frame_counts=(1, 4, 13, 32)):
     compare(Groups(1, 3, True, True), 12, 16, gain=12)
 
 
+def in_a_compiled_tower(backend="aot_eager"):
+    """Adapted blocks that call the kernel from their graph, against peft and plain attention."""
+    from test_lean import assert_close, pair, results
+
+    lean, plain = pair()
+    expected = results(plain)
+    attention.runs_kernels = lambda x: attention._kernel_works(x.device)
+    for block in lean.blocks:
+        block.compile(fullgraph=True, backend=backend)
+    lean.checkpointing = True
+    with torch.profiler.profile() as profiler:
+        assert_close(results(lean), expected)
+    assert "hoi::attention_backward" in {event.name for event in profiler.events()}
+    with torch.compiler.set_stance("force_eager"):
+        for tower in (lean, plain):
+            assert_close(results(tower), expected)
+
+
 def every_length():
     interpreted(range(1, 34))
 
@@ -77,5 +96,5 @@ def compiled():
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]]()
+    globals()[sys.argv[1]](*sys.argv[2:])
     print(f"{sys.argv[1]}: passed")

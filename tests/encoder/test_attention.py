@@ -9,14 +9,15 @@ from pathlib import Path
 import pytest
 import torch
 
-from encoder.kernel_checks import cases, compare
 from hoi_encoder.attention import Groups, kernel_works, tiling
 
 pytestmark = pytest.mark.skipif(not find_spec("triton"), reason="Triton is for Linux")
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("check", "interpret"), [("interpreted", "1"), ("compiled", "0")])
+@pytest.mark.parametrize(
+    ("check", "interpret"), [("interpreted", "1"), ("in_a_compiled_tower", "1"), ("compiled", "0")]
+)
 def test_kernel_without_a_gpu(check, interpret, tmp_path):
     # Triton reads the variable on import, and cannot compile under the interpreter.
     script = Path(__file__).with_name("kernel_checks.py")
@@ -38,14 +39,3 @@ def test_a_kernel_that_cannot_run_is_left_with_one_warning(caplog):
     for _ in range(2):  # Triton fails on a CPU as it does without a compiler: at the launch.
         assert not kernel_works(torch.device("cpu"))
     assert caplog.text.count("Triton cannot run here") == 1
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_kernel_on_a_gpu(cuda, dtype):
-    assert kernel_works(torch.empty(0, device=cuda).device)
-    for case in cases((4, 13)):
-        compare(*case, dtype, cuda)
-
-
-def test_more_groups_than_a_grid_has_rows(cuda):
-    compare(Groups(1, 2, True, True), 70_000, 16, torch.bfloat16, cuda)

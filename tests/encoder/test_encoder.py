@@ -13,6 +13,7 @@ from hoi_encoder import (
     WeightsError,
     add_lora,
     inflate_timm,
+    load_siglip,
     merge_lora,
 )
 from hoi_encoder.layers import positions
@@ -118,3 +119,16 @@ def test_the_pooling_head_equals_timms(seed):
     ours, plain = head(tokens), AttentionPoolLatent.forward(head, tokens)
     torch.testing.assert_close(ours, plain)
     torch.testing.assert_close(*(torch.autograd.grad(y.sum(), tokens) for y in (ours, plain)))
+
+
+def test_time_attention_is_skipped_just_while_it_is_silent(tiny_siglip):
+    tower, ran = load_siglip(tiny_siglip)[0].eval(), []
+    tower.blocks[0].time.register_forward_hook(lambda *_: ran.append(True))
+    pixels = torch.randn(2, 3, 3, 32, 32)
+    for runs in (0, 1):
+        expected = tower(pixels)  # With gradients it always runs, since it may learn.
+        assert ran.pop()
+        with torch.no_grad():
+            torch.testing.assert_close(tower(pixels), expected)
+        assert len(ran) == runs
+        tower.blocks[2].time.out.bias.data[0] = 1

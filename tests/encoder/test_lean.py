@@ -64,10 +64,7 @@ def test_with_checkpointing():
     assert_close(results(lean), results(plain))
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_bf16_is_as_accurate_as_on_peft(device, request):
-    if device == "cuda":
-        request.getfixturevalue("cuda")
+def test_bf16_is_as_accurate_as_on_peft(device="cpu"):
     lean, plain = pair()
     exact = results(plain)
 

@@ -11,7 +11,6 @@ import torch
 
 from hoi_mask import tubelet_sets
 from hoi_mask.tubelets import covered_patches, fastest_form
-from mask.kernel_checks import awkward_cases
 
 needs_triton = pytest.mark.skipif(not find_spec("triton"), reason="Triton is for Linux")
 
@@ -90,13 +89,3 @@ def test_a_kernel_that_cannot_run_is_left_with_one_warning(caplog):
     for _ in range(2):  # Triton fails on a CPU as it does without a compiler: at the launch.
         assert fastest_form(torch.device("cpu")) is covered_patches
     assert caplog.text.count("Triton cannot run here") == 1
-
-
-@needs_triton
-def test_kernel_on_a_gpu(cuda):
-    assert fastest_form(torch.empty(0, device=cuda).device) is not covered_patches
-    for boxes, rows, columns, patch in awkward_cases():
-        sizes = {"image_size": (rows * patch, columns * patch), "patch_size": patch}
-        boxes = boxes[:, None]
-        on_gpu = tubelet_sets(boxes.to(cuda), boxes.to(cuda), **sizes)[0]
-        assert torch.equal(on_gpu.cpu(), tubelet_sets(boxes, boxes, **sizes)[0])

@@ -127,3 +127,10 @@ def test_the_manual_lists_every_key():
     assert not {
         k for k in keys if f"`{k}`" not in manual and f"`{k.rsplit('.', 1)[0]}.*`" not in manual
     }
+
+
+def test_a_run_that_is_named_as_a_config_resumes_with_its_own_settings(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "probe").mkdir()
+    (tmp_path / "probe/config.yaml").write_text("train: {seed: 7}")
+    assert load_config(None, resuming="probe").train.seed == 7

@@ -111,14 +111,8 @@ def test_the_score_head_trains_nothing_else():
     assert moved == {"score_head"}
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_bf16_follows_fp32_over_float32_weights(device, request):
-    if device == "cuda":
-        request.getfixturevalue("cuda")
-    exact, fast = (
-        plain_gradients(),
-        small.gradients("train.precision=bf16", f"train.device={device}"),
-    )
+def test_bf16_follows_fp32_over_float32_weights():
+    exact, fast = (plain_gradients(), small.gradients("train.precision=bf16"))
     assert {value.dtype for value in fast.values()} == {torch.float32}
     flat = [torch.cat([g[k].flatten().cpu() for k in exact if "." in k]) for g in (exact, fast)]
     assert torch.cosine_similarity(*flat, dim=0) > 0.98 and not torch.equal(*flat)

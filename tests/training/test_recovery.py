@@ -87,11 +87,3 @@ def test_an_adapted_model_compiles_once_for_all_blocks_and_sizes(checkpointing, 
         first_step(made, step)
     assert len(graphs) == count and "Compiling" not in caplog.text
     assert not any("forward" in vars(module) for module in made.model.modules())
-
-
-def test_the_default_step_on_a_gpu_is_compiled_and_follows_float32(cuda, caplog):
-    made = small.trainer("train.device=cuda", "train.micro_batch_size=4")
-    fast, exact = first_step(made), first_step(small.trainer())
-    assert made.gradients.recovery.compiled and "cannot run" not in caplog.text
-    flat = [torch.cat([g[k].flatten().cpu() for k in exact if "." in k]) for g in (exact, fast)]
-    assert torch.cosine_similarity(*flat, dim=0) > 0.98

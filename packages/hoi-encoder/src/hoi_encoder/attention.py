@@ -86,10 +86,11 @@ def _kernel_works(device: torch.device) -> bool:
 def kernel_works(device: torch.device) -> bool:
     """Tries it once against the plain form. Triton needs Linux, a C compiler and a recent GPU."""
     groups, draws = Groups(2, 3, True, True), torch.Generator().manual_seed(0)
-    packed = torch.randn(2, 1 + 3 * 20, 3 * 32, generator=draws)
+    packed = torch.randn(2, 1 + 3 * 20, 3 * 32, generator=draws, device="cpu", dtype=torch.float32)
+    q, k, v = packed.chunk(3, dim=-1)
     try:
         with torch.autocast("cpu", enabled=False):
-            expected = packed_attention(packed, groups)
+            expected = plain_attention(q, k, v, groups)
         found = attention_operator(packed.to(device), *groups)[0]
         torch.testing.assert_close(found.cpu(), expected, atol=1e-3, rtol=1e-3)
     except torch.OutOfMemoryError:

@@ -97,7 +97,7 @@ class TimeSformer(VideoTower):
         return self.norm(self._through(range(blocks, self.config.depth), x, frames))
 
     def _through(self, blocks: range, x: Tensor, frames: int) -> Tensor:
-        timed = self.config.depth if self._time_is_silent() else self.config.image_blocks
+        timed = self.config.depth if self._time_is_silent(blocks) else self.config.image_blocks
         for index in blocks:
             if 0 < index == self.config.image_blocks:
                 time = resize_time(self.time_embed, frames)[:, None]
@@ -109,13 +109,13 @@ class TimeSformer(VideoTower):
                 x = self.blocks[index](*inputs)
         return x
 
-    def _time_is_silent(self) -> bool:
+    def _time_is_silent(self, blocks: range) -> bool:
         """Whether time attention would add zero, and nothing is to be learned from running it."""
         learning = self.training or torch.is_grad_enabled()
         if not self.inflated or learning or torch.compiler.is_compiling():
             return False
-        blocks: Any = self.blocks[self.config.image_blocks :]
-        loud = [p.count_nonzero() for block in blocks for p in block.time.out.parameters()]
+        timed: Any = [self.blocks[index] for index in blocks if index >= self.config.image_blocks]
+        loud = [p.count_nonzero() for block in timed for p in block.time.out.parameters()]
         return not loud or not torch.stack(loud).any()
 
     def lean_layers(self) -> Iterator[list[nn.Module]]:

@@ -1,6 +1,5 @@
 """Hungarian matching of queries to boxes and to nouns, for whole batches at once."""
 
-import lap
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -54,6 +53,8 @@ def _solve(cost: np.ndarray) -> np.ndarray:
         raise ValueError(f"{targets} targets cannot be matched to {queries} queries.")
     if not cost.size:
         return np.zeros(cost.shape[:-1], np.int64)
+    import lap
+
     # One thread: its pool would not survive a data loader's fork, and every rank would take all.
     rows, columns = lap.lapjvr_batch(
         cost.reshape(-1, targets, queries), extend_cost=True, return_cost=False, n_threads=1

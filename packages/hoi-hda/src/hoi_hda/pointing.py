@@ -42,7 +42,9 @@ class Pointers(nn.Module):
     def forward(self, tokens: Tensor, visible: Tensor | None = None) -> Pointed:
         """[B, T, n, D] patch tokens, at the [B, n] `visible` tubes or all."""
         if visible is None:
-            visible = torch.arange(len(self.place), device=tokens.device).expand(tokens.shape[0], -1)
+            visible = torch.arange(len(self.place), device=tokens.device).expand(
+                tokens.shape[0], -1
+            )
         x = F.gelu(self.input(tokens) + F.embedding(visible, self.space_embed)[:, None])
         x = x + self.scene(x.mean(dim=2, keepdim=True))
         for convolution in self.near:

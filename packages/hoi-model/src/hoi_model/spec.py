@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import TypeAdapter
-
 from hoi_encoder import Preprocessing, TextConfig, TowerConfig
 from hoi_hda import DecoderConfig
 from hoi_model.towers import tower_class
@@ -58,6 +56,8 @@ class ModelSpec:
     @classmethod
     def from_dict(cls, record: dict[str, Any]) -> "ModelSpec":
         """The inverse of `dataclasses.asdict`, after a trip through JSON."""
+        from pydantic import TypeAdapter  # A model that is built in code needs none.
+
         config = tower_class(record.get("tower", cls.tower)).Config
         video = TypeAdapter(config).validate_python(record["video"])
         return TypeAdapter(cls).validate_python({**record, "video": video})

@@ -1,0 +1,72 @@
+"""`python -m benchmarks.first_gpu OUT`: all that waits for a GPU, in under ten minutes.
+
+It runs from a checkout, with nothing of ours installed and no network. It needs torch, triton,
+timm, peft, transformers, SciPy, OpenCV, pyarrow, charset-normalizer, tensorboard, typer and pytest.
+"""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+ROOT = Path(__file__).parents[1]
+SHARES = {"CUDA tests": 0.3, "Benchmarks and profile": 1.0}
+"""The part of the time by which each must have ended, so that none can starve the next."""
+
+
+def main(
+    out: Annotated[Path, typer.Argument(help="The folder for gpu.md, the logs and the trace.")],
+    minutes: Annotated[float, typer.Option(help="Stop then, and keep what is done.")] = 9.5,
+    rehearse: Annotated[bool, typer.Option("--rehearse", help="On the CPU, at toy sizes.")] = False,
+) -> None:
+    """Run the CUDA tests, the GPU rows and a profile, and write their table."""
+    (out := out.absolute()).mkdir(parents=True, exist_ok=True)
+    rows = ["paper-step", "attention", "--quick"] if rehearse else ["--device", "cuda"]
+    commands = (
+        ["pytest", "tests/gpu", "-v", "--tb=short", "-p", "no:cacheprovider"],
+        ["benchmarks", *rows, "--rounds", "5", "--out", str(out)],
+    )
+    began, report, failed = time.monotonic(), [], False
+    for (title, share), command in zip(SHARES.items(), commands, strict=True):
+        log, left = out / f"{command[0]}.log", began + 60 * minutes * share - time.monotonic()
+        trouble = _run(command, log, left)
+        failed |= trouble is not None
+        text = log.read_text()
+        report += [f"# {title}", f"```\n{text}```" if command[0] == "pytest" else text]
+        report += [f"**{trouble}**"] if trouble else []
+        (out / "gpu.md").write_text("\n\n".join(report) + "\n")
+    print((out / "gpu.md").read_text(), f"Took {time.monotonic() - began:.0f} s.", sep="\n")
+    raise typer.Exit(int(failed))
+
+
+def _run(command: list[str], log: Path, seconds: float) -> str | None:
+    """Run a module into `log`, and say what went wrong, if anything did."""
+    paths = [
+        *map(str, ROOT.glob("packages/*/src")),
+        *os.environ.get("PYTHONPATH", "").split(os.pathsep),
+    ]
+    environment = os.environ | {
+        "PYTHONPATH": os.pathsep.join(filter(None, paths)),
+        "PYTHONUNBUFFERED": "1",
+    }
+    with log.open("w") as file:
+        try:
+            done = subprocess.run(
+                [sys.executable, "-m", *command],
+                cwd=ROOT,
+                env=environment,
+                stdout=file,
+                stderr=subprocess.STDOUT,
+                timeout=seconds,
+            )
+        except subprocess.TimeoutExpired:
+            return "Stopped at the time limit."
+    return f"Failed with status {done.returncode}." if done.returncode else None
+
+
+if __name__ == "__main__":
+    typer.run(main)
