@@ -72,7 +72,7 @@ def test_the_spoken_verb_stands_against_the_other_class_keys(testbed):
     }
     assert {len(clip) for clip in model.clips} == {16}
     assert set(result.per_verb) == {"pick-up", "rinse", "turn-on"}
-    assert result.notes == []
+    assert ["below chance" in note for note in result.notes] == [True]  # Each verb occurs once.
 
 
 def test_class_keys_alone_in_a_template(testbed):

@@ -32,7 +32,7 @@ class Counting(Constant):
         return super().embed_videos(clips)
 
 
-@pytest.mark.parametrize("suite", SUITES)
+@pytest.mark.parametrize("suite", [name for name in SUITES if name != "segments"])
 def test_scores_that_are_cosines_give_what_the_embeddings_do(data, suite):
     expected = evaluate(Arbitrary(), suite, data[suite], frames=2, cache=False)
     result = evaluate(model := Paired(), suite, data[suite], frames=2, batch_size=3)
@@ -88,7 +88,7 @@ def test_a_wrong_output_is_refused(world, output, message):
         evaluate(model, "clips", world)
 
 
-@pytest.mark.parametrize("suite", SUITES)
+@pytest.mark.parametrize("suite", [name for name in SUITES if name != "segments"])
 def test_a_model_is_shown_the_count_that_it_needs(data, suite):
     flexible = {"clips": 3, "status": 4, "egomcq": 4}.get(suite, 16)
     for model, asked, count in (

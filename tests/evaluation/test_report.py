@@ -180,10 +180,12 @@ def test_the_summary_names_only_what_is_beyond_its_interval(results):
     entries = [first, failing, replace(first, name="twin")]
     lines = suite_summary(entries, suite_tables(entries))
     assert lines[:2] == [
-        "bad differs from old in 1 of 6 figures: Original Top-1 -75.0.",
+        "bad minus old: Original Top-1 -75.0.",
         "No figure tells twin from old.",
     ]
-    assert lines[3].startswith("Of its 6 figures, bad is above chance in 2, below chance in 1,")
+    assert (
+        lines[3] == "bad: Above every guess without video in 2 and below chance in 1 of 6 figures."
+    )
 
 
 def test_no_chart_is_empty(results):

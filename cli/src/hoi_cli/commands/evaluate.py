@@ -15,6 +15,12 @@ from hoi_cli.output import print_json, print_table
 log = logging.getLogger(__name__)
 
 SKIPS_SHOWN = 5
+BASELINES = {
+    "chance": "Chance",
+    "best_constant": "Best constant",
+    "noun_prior": "Noun prior",
+    "all_idle": "All idle",
+}
 PAIRED = ("_drop", "_over_neither")
 
 
@@ -137,9 +143,7 @@ def _print_results(record: dict[str, Any]) -> None:
 
 
 def _print_suite(name: str, result: dict[str, Any]) -> None:
-    kinds = {"chance": "Chance", "best_constant": "Best constant"}
-    if result["noun_prior"]:
-        kinds["noun_prior"] = "Noun prior"
+    kinds = {kind: heading for kind, heading in BASELINES.items() if result[kind]}
 
     def row(metric: str) -> list[str]:
         interval = result["intervals"][metric]

@@ -78,7 +78,7 @@ class Plan:
 def check_options_are_used(suites: Sequence[type[Suite]], options: Options) -> None:
     if options.texts and not any(suite.takes_texts for suite in suites):
         takers = " or ".join(name for name, suite in SUITES.items() if suite.takes_texts)
-        raise InputError(f"These suites take no texts. Leave them out, or run {takers}.")
+        raise InputError(f"Only the suite {takers} ranks given texts. Run it, or leave them out.")
     known = [(suite.name, name) for suite in suites for name in declared(suite)]
     for key in options.settings:
         if not any(key in (name, f"{suite}.{name}") for suite, name in known):

@@ -21,6 +21,7 @@ BASELINES = {
     "chance": "Chance",
     "best_constant": "Best constant answer",
     "noun_prior": "Noun prior, without video",
+    "all_idle": "All idle",
 }
 """The scores that need no model, by their name in `Score` and in `SuiteResult`."""
 
@@ -36,6 +37,7 @@ class Score:
     limits: tuple[float, float] = (0, 100)
     """The least and the most that a sample can score."""
     noun_prior: float | None = None
+    all_idle: float | None = None
     weights: Mapping[str, float] = field(default_factory=dict)
     """By id, if the samples do not weigh the same."""
     classes: Mapping[str, str] = field(default_factory=dict)
@@ -148,6 +150,8 @@ class SuiteResult:
     """The score of giving every question the same, best answer."""
     noun_prior: dict[str, float] = field(default_factory=dict)
     """Where the noun is given: the score of guessing the verb from it, by other groups' labels."""
+    all_idle: dict[str, float] = field(default_factory=dict)
+    """For a timeline: the score of finding no action at all."""
     groups: int | None = None
     """How many groups the intervals resample."""
     per_verb: dict[str, dict[str, float]]
@@ -238,6 +242,7 @@ def summarise(
         chance={name: score.chance for name, score in named if score.chance is not None},
         best_constant={name: s.best_constant for name, s in named if s.best_constant is not None},
         noun_prior={name: s.noun_prior for name, s in named if s.noun_prior is not None},
+        all_idle={name: s.all_idle for name, s in named if s.all_idle is not None},
         per_verb=_per_verb(scores, verbs) if verbs else {},
         protocol=protocol or {},
         notes=list(notes),

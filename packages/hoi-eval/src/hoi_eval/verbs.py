@@ -30,5 +30,14 @@ def verb_scores(
     return scores
 
 
+def prior_notes(scores: Mapping[str, Score]) -> list[str]:
+    if all(s.noun_prior is None or s.noun_prior >= (s.chance or 0) for s in scores.values()):
+        return []
+    return [
+        "A noun prior below chance means that the noun gives nothing away: where verbs are spread "
+        "evenly, leaving a group out makes its own verbs the rarest."
+    ]
+
+
 def mean_class_headings(tasks: Mapping[str, str]) -> Headings:
     return {f"{task}_{MEAN_CLASS}_top1": title for task, title in tasks.items()}

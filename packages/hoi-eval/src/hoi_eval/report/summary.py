@@ -1,16 +1,19 @@
 """The few sentences that open a report: what differs by more than its interval."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from hoi_eval.report.entries import Entry
-from hoi_eval.report.tables import Cell, Table
-from hoi_eval.scores import BASELINES
+from hoi_eval.report.entries import Entry, Interval
+from hoi_eval.report.tables import Table
 
 MOST_NAMED = 3
-"""Of figures in a sentence, and of models that get sentences of their own."""
-BASELINE_NAMES = dict(
-    zip(BASELINES, ("chance", "the best constant answer", "the noun prior"), strict=True)
-)
+"""Of figures in a sentence, and of models that get a line of their own."""
+GUESSES = {
+    "chance": "chance",
+    "best_constant": "a constant answer",
+    "noun_prior": "the noun prior",
+    "all_idle": "answering idle throughout",
+}
 
 
 def suite_summary(entries: Sequence[Entry], tables: Sequence[Table]) -> list[str]:
@@ -18,70 +21,58 @@ def suite_summary(entries: Sequence[Entry], tables: Sequence[Table]) -> list[str
     if not tables:
         return []
     names = {c.metric: f"{c.group} {c.heading}".strip() for c in tables[0].columns}
-    lines = list(_between_models(entries, tables[0], names))
+    lines = list(_between_models(entries, names))
     for entry in entries if len(entries) <= MOST_NAMED else entries[:1]:
-        lines += [*_against_baselines(entry, names), *_cues(entry)]
+        if sentences := [*_against_guesses(entry, names), *_cues(entry)]:
+            lines.append(f"{entry.name}: {' '.join(sentences)}")
     return lines
 
 
-def _between_models(
-    entries: Sequence[Entry], table: Table, names: Mapping[str, str]
-) -> Iterator[str]:
+def _between_models(entries: Sequence[Entry], names: Mapping[str, str]) -> Iterator[str]:
     first, alike = entries[0], []
-    rows = {row.label: row for row in table.rows if row.kind == "difference"}
     for entry in entries[1:]:
-        if not (row := rows.get(f"{entry.label} minus {first.label}")):
-            continue
-        sure = {names[metric]: cell.value for metric, cell in row.cells.items() if _side(cell, 0)}
-        if sure:
-            count = f"{len(sure)} of {len(row.cells)} figures"
-            yield f"{entry.label} differs from {first.label} in {count}: {_largest(sure)}."
-        else:
-            alike.append(entry.label)
+        shared = (m for m in names if m in entry.scores and m in first.scores)
+        paired = {names[m]: d for m in shared if (d := entry.scores[m].minus(first.scores[m]))}
+        if sure := {name: d.value for name, d in paired.items() if _side(d.interval(), 0)}:
+            yield f"{entry.name} minus {first.name}: {_largest(sure)}."
+        elif paired:
+            alike.append(entry.name)
     if alike:
-        yield f"No figure tells {', '.join(alike)} from {first.label}."
+        yield f"No figure tells {', '.join(alike)} from {first.name}."
 
 
-def _against_baselines(entry: Entry, names: Mapping[str, str]) -> Iterator[str]:
-    scored = [metric for metric in names if metric in entry.scores]
-    clauses = []
-    for kind, name in BASELINE_NAMES.items():
-        sides = [
-            _side(_cell(entry, metric), baseline)
-            for metric in scored
-            if (baseline := getattr(entry.scores[metric], kind)) is not None
-        ]
-        for side, word in ((1, "above"), (-1, "below")):
-            if side in sides:
-                clauses.append(f"{word} {name} in {sides.count(side)}")
-    if clauses:
-        yield f"Of its {len(scored)} figures, {entry.label} is {', '.join(clauses)}."
-    elif any(entry.scores[metric].chance is not None for metric in scored):
-        yield f"No figure tells {entry.label} from a guess that ignores the video."
+def _against_guesses(entry: Entry, names: Mapping[str, str]) -> Iterator[str]:
+    """Each figure against the strongest of its baselines."""
+    sides: Counter[str] = Counter()
+    for metric in names:
+        score = entry.scores.get(metric)
+        known = {name: getattr(score, kind, None) for kind, name in GUESSES.items()}
+        if levels := {name: level for name, level in known.items() if level is not None}:
+            best = max(levels, key=levels.__getitem__)
+            side = _side(entry.intervals.get(metric), levels[best])
+            sides[{1: "above every guess without video", -1: f"below {best}", 0: ""}[side]] += 1
+    if told := [f"{side} in {count}" for side, count in sides.items() if side]:
+        yield f"{' and '.join(told).capitalize()} of {sides.total()} figures."
+    elif sides:
+        yield "No figure tells it from a guess without video."
 
 
 def _cues(entry: Entry) -> Iterator[str]:
-    for suffix, lead in (
-        ("_top1_drop", "Removing a cue changes the top-1 of {}"),
-        ("_top1_over_neither", "Over the scene and the text alone, a cue changes the top-1 of {}"),
-    ):
-        cells = {
-            entry.layout.tasks.get(task, task): _cell(entry, task + suffix)
-            for task in entry.layout.compared
-            if task + suffix in entry.scores
+    for suffix, sign, other in (("drop", -1, "the originals"), ("over_neither", 1, "neither")):
+        titles = entry.layout.titles(entry.layout.compared)
+        metrics = {title: f"{task}_top1_{suffix}" for task, title in titles.items()}
+        sure = {
+            title: sign * entry.scores[metric].value
+            for title, metric in metrics.items()
+            if _side(entry.intervals.get(metric), 0)
         }
-        sign = -1 if suffix.endswith("drop") else 1
-        if sure := {title: sign * cell.value for title, cell in cells.items() if _side(cell, 0)}:
-            yield f"{lead.format(entry.label)}: {_largest(sure)}."
+        if sure:
+            yield f"Top-1 against {other}: {_largest(sure)}."
 
 
-def _cell(entry: Entry, metric: str) -> Cell:
-    return Cell(entry.scores[metric].value, entry.intervals.get(metric))
-
-
-def _side(cell: Cell, level: float) -> int:
-    """1 if its whole interval is above `level`, -1 if below, and otherwise 0."""
-    return (cell.interval[0] > level) - (cell.interval[1] < level) if cell.interval else 0
+def _side(interval: Interval | None, level: float) -> int:
+    """1 if the whole interval is above `level`, -1 if it is below, and otherwise 0."""
+    return (interval[0] > level) - (interval[1] < level) if interval else 0
 
 
 def _largest(differences: Mapping[str, float]) -> str:

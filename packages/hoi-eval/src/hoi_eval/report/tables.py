@@ -114,9 +114,9 @@ def suite_notes(entries: Sequence[Entry]) -> list[str]:
     if any(entry.protocol.get("synthetic") for entry in entries):
         notes.append("Rows marked synthetic come from the generated world, not from real video.")
     if names := [entry.name for entry in entries if entry.off_benchmark]:
+        which = "these models" if len(names) == len(entries) > 1 else " and ".join(names)
         notes.append(
-            f"Published figures are left out, since {', '.join(names)} did not run on the "
-            "benchmark that they are from."
+            f"Published figures are left out, since {which} did not run on their benchmark."
         )
     for note in dict.fromkeys(note for entry in entries for note in entry.notes):
         names = [entry.name for entry in entries if note in entry.notes]

@@ -23,8 +23,7 @@ LEGEND = (
     "published are the paper's own figures, and were not measured here."
 )
 SUMMARY_LEGEND = (
-    "Only what lies beyond its 95% interval is named, so about 1 in 20 comparisons gets here by "
-    "luck. Differences are in points."
+    "The summary names only what lies beyond its interval, as 1 comparison in 20 does by luck."
 )
 SKIPS_SHOWN = 200
 
@@ -37,6 +36,11 @@ class Section:
     tables: list[Table]
     notes: list[str]
     warnings: list[str]
+
+    @property
+    def label(self) -> str:
+        synthetic = any(entry.protocol.get("synthetic") for entry in self.entries)
+        return f"{self.suite} (synthetic)" if synthetic else self.suite
 
     @property
     def summary(self) -> list[str]:
@@ -120,11 +124,11 @@ def _html(sections: list[Section], not_run: dict[str, str]) -> str:
 
 def _markdown(sections: list[Section]) -> str:
     summary = [
-        f"- **{markup.markdown_text(section.suite)}**: {markup.markdown_text(line)}"
+        "\n  - ".join(map(markup.markdown_text, [section.label, *section.summary]))
         for section in sections
-        for line in section.summary
+        if section.summary
     ]
-    opening = ["\n".join(summary), SUMMARY_LEGEND] if summary else []
+    opening = ["- " + "\n- ".join(summary), SUMMARY_LEGEND] if summary else []
     blocks = ["# Evaluation report", *opening, LEGEND]
     for section in sections:
         blocks.append(f"## {markup.markdown_text(section.title)}")

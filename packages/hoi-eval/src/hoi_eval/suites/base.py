@@ -82,7 +82,8 @@ class Suite(ABC):
     published: Mapping[str, Mapping[str, float]] = {}
     """A paper's figures, by model and then by metric, to show beside the measured ones."""
     published_count = 0
-    """How many samples those were scored on. A result with far fewer is not put beside them."""
+    """How many samples those were scored on. If it is set, they stand beside no result that has
+    far fewer, or is synthetic."""
     tasks: Mapping[str, str] = {}
     """What a report calls each task."""
     charted: Sequence[str] = ()
@@ -129,6 +130,8 @@ class Suite(ABC):
     @classmethod
     def is_as_published(cls, count: int, protocol: Mapping[str, Any]) -> bool:
         """Whether a result is on the benchmark that the `published` figures are from."""
+        if not cls.published_count:
+            return True
         return count >= MOST * cls.published_count and not protocol.get("synthetic")
 
     @cached_property

@@ -19,7 +19,7 @@ from hoi_eval.scores import SuiteResult, require_some, summarise
 from hoi_eval.shots import Span
 from hoi_eval.suites.base import PAPER_FRAMES, Suite
 from hoi_eval.suites.settings import Setting
-from hoi_eval.verbs import mean_class_headings, verb_scores
+from hoi_eval.verbs import mean_class_headings, prior_notes, verb_scores
 
 CONTROLS = {name: source for kinds in testbeds.CONTROLS.values() for name, source in kinds.items()}
 MADE_FROM = {HAND_CENTRIC: ORIGINAL, OBJECT_CENTRIC: ORIGINAL, **CONTROLS}
@@ -36,8 +36,6 @@ CONTROL_TITLES = {
 TABLE_1 = top_headings(VARIANT_TITLES)
 NEITHER_TITLE = {NEITHER: "Neither"}
 OVER_NEITHER = "_over_neither"
-LABELS = "labels.csv"
-"""In a testbed: the labels of all the clips that it was selected from."""
 EPIC_VERB_CLASSES = 97
 
 
@@ -163,7 +161,7 @@ class Dehoi(Suite):
             protocol=self._protocol(),
             examples=shown,
             predictions=predictions(outcomes, list(self.keys.values())),
-            notes=self._notes(),
+            notes=self._notes() + prior_notes(scores),
         )
 
     def _check_frames(self, frames: int | None, remedy: str) -> None:
@@ -207,7 +205,7 @@ class Dehoi(Suite):
             if clip.id in classes
         }
         if (
-            not (path := self.prior_labels or self.folder / LABELS).exists()
+            not (path := self.prior_labels or self.folder / testbeds.LABELS).exists()
             and not self.prior_labels
         ):
             return NounPrior(asked, list(asked.values()))

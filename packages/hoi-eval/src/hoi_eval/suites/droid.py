@@ -20,7 +20,7 @@ from hoi_eval.suites.base import PAPER_FRAMES, Suite
 from hoi_eval.suites.epic_verbs import CLASSES, class_of
 from hoi_eval.suites.instructions import single_action
 from hoi_eval.suites.settings import Setting
-from hoi_eval.verbs import mean_class_headings, verb_scores
+from hoi_eval.verbs import mean_class_headings, prior_notes, verb_scores
 
 VERB_COUNT = 20
 UNLISTED = "(not in the taxonomy)"
@@ -99,8 +99,10 @@ class Droid(Suite):
             answered, unread = ask(scorer, {view: questions})
             outcomes |= answered
             skipped |= {f"{view}/{name}": reason for name, reason in unread.items()}
+        scores = verb_scores(outcomes, self.classes, self._noun_prior())
+        sides_known = not outcomes.keys() & {"exterior_1", "exterior_2"}
         return summarise(
-            verb_scores(outcomes, self.classes, self._noun_prior()),
+            scores,
             skipped=skipped,
             verbs={each.id: self.actions[each.id].verb for each in self.episodes},
             protocol={
@@ -111,7 +113,7 @@ class Droid(Suite):
             },
             examples=examples(outcomes),
             predictions=predictions(outcomes, self.classes),
-            notes=self._notes(sides_known=not outcomes.keys() & {"exterior_1", "exterior_2"}),
+            notes=prior_notes(scores) + self._notes(sides_known=sides_known),
         )
 
     def _read_episodes(self) -> tuple[list[Episode], dict[str, str]]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from hoi_data import InputError
 
@@ -35,14 +35,14 @@ class Setting(Generic[T]):
             return self.default
         text = str(given).strip()
         try:
-            value: T = TRUTHS[text.lower()] if self.kind is bool else self.kind(text)
+            value: Any = TRUTHS[text.lower()] if self.kind is bool else self.kind(text)
             sound = not isinstance(value, float) or math.isfinite(value)
         except (KeyError, ValueError):
             sound = False
         if not sound or (self.choices and value not in self.choices):
             wanted = " or ".join(map(str, self.choices)) or KINDS.get(self.kind, "another value")
             raise InputError(f"The setting {name} cannot be {text!r}. Give {wanted}.")
-        return value
+        return cast(T, value)
 
 
 def declared(suite: type) -> dict[str, Setting[Any]]:

@@ -31,7 +31,7 @@ class EgoVideo(nn.Module):
     folder: Path | None = None
     """The checkpoint's. A vocabulary in it saves a download."""
 
-    def __init__(self, vision: VisionConfig, text: dict[str, int], embed_dim: int) -> None:
+    def __init__(self, vision: VisionConfig, text: dict[str, Any], embed_dim: int) -> None:
         """`text` has the arguments of a `BertConfig`."""
         from transformers import BertConfig, BertModel
 
