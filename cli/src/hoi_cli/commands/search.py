@@ -60,10 +60,17 @@ def search(
     if json:
         print_json(found.to_dict())
     else:
+        # Whole paths would not fit, so the folders that all hits share are left out.
+        paths = [hit.video.absolute() for hit in found.hits]
+        shared = next((up for up in paths[0].parents if all(up in p.parents for p in paths)), None)
+        names = [path.relative_to(shared) if shared else path for path in paths]
         print_table(
             f'"{found.text}" in {found.seconds / 60:,.1f} minutes of video',
             ["Video", "From (s)", "To (s)", found.measure.capitalize()],
-            [(h.video, f"{h.start:.2f}", f"{h.end:.2f}", f"{h.score:.3f}") for h in found.hits],
+            [
+                (name, f"{hit.start:.2f}", f"{hit.end:.2f}", f"{hit.score:.3f}")
+                for name, hit in zip(names, found.hits, strict=True)
+            ],
         )
         print(f"Wrote {found.files['page']}")
     if found.skipped:

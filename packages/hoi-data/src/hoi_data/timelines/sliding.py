@@ -1,7 +1,7 @@
 """A model sliding along recordings: each window's vector or scores, and the timeline of those."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -81,13 +81,14 @@ class Slider:
         return Seen(seen.windows, seen.rows @ embedded.numpy().T)
 
     def _seen(self, clip: Clip, stages: Stages, texts: tuple[str, ...] = ()) -> Seen:
-        def compute() -> Seen:
-            video = clip.open(decoder=self.decoder)
-            spans = self._windows(clip, video, stages)
-            return Seen(np.array(spans), _gathered(video, spans, self.model.frames, stages))
-
         how = float(self.window), self.stride and float(self.stride), self.model.frames, texts
-        return self._through_cache(clip, (*how, type(stages).__name__), compute)
+        look = partial(self._look, clip, stages)
+        return self._through_cache(clip, (*how, type(stages).__name__), look)
+
+    def _look(self, clip: Clip, stages: Stages) -> Seen:
+        video = clip.open(decoder=self.decoder)
+        spans = self._windows(clip, video, stages)
+        return Seen(np.array(spans), _gathered(video, spans, self.model.frames, stages))
 
     @cached_property
     def _through_cache(self) -> Callable[[Clip, object, Callable[[], Seen]], Seen]:
