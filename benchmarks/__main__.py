@@ -24,6 +24,10 @@ CPU_ROWS = {
     "retrieval": "retrieval.retrieval",
     "coverage": "coverage.coverage",
     "inpainting": "inpainting.inpainting",
+    "sliding": "recordings.sliding",
+    "search": "recordings.cached_search",
+    "long-video": "recordings.long_video",
+    "onnx": "recordings.onnx",
 }
 CUDA_ROWS = {
     "paper-step": "gpu.paper_step",

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -76,9 +77,8 @@ def cached_search(setup: Setup) -> Iterator[Figure]:
             },
             setup,
         )
-    yield from durations(times)
-    whole, weights, _ = times.values()
-    yield Figure("With the model ready", np.subtract(whole, weights).tolist(), "s", ("<", 1))
+    whole, *parts = durations(times)
+    yield from (replace(whole, target=("<", 1)), *parts)
 
 
 def long_video(setup: Setup) -> Iterator[Figure]:

@@ -43,6 +43,18 @@ class SharedStages(Stages):
     """Those in which `encode` is most of the work, so more windows over its frames cost little."""
 
 
+def own_stages(model: Any) -> Stages | None:
+    """Only from the class that has its `embed_videos`: a subclass or wrapper may embed otherwise.
+
+    Networks also often call a list of their layers `stages`.
+    """
+    places = (getattr(place, "__dict__", {}) for place in (model, *type(model).__mro__))
+    members = next((members for members in places if "embed_videos" in members), {})
+    if not inspect.isfunction(method := members.get("stages")) or method.__code__.co_argcount != 1:
+        return None
+    return stages if isinstance(stages := model.stages(), Stages) else None
+
+
 class CheckedModel:
     """A model's scores and embeddings as float32 on the CPU, whatever form it gives them in."""
 
@@ -101,10 +113,9 @@ class CheckedModel:
 
     def stages(self) -> Stages:
         """`embed_videos`, cut where the model's own `stages` allows."""
-        # Many networks have layers of this name.
-        if not inspect.ismethod(getattr(self.model, "stages", None)):
+        if (own := own_stages(self.model)) is None:
             return Stages.whole(self.embed_videos)
-        prepare, encode, combine = own = self.model.stages()
+        prepare, encode, combine = own
         return (SharedStages if isinstance(own, SharedStages) else Stages)(
             prepare,
             lambda frames: self.run(encode, frames),

@@ -13,11 +13,7 @@ if TYPE_CHECKING:
 
 def stages(model: "HOIModel") -> Stages:
     """Every model shares its resizing, and one with an image tower the blocks of that too."""
-    from hoi_model.model import HOIModel
-
     spec = model.spec
-    if getattr(model.embed_videos, "__func__", None) is not HOIModel.embed_videos:
-        return Stages.whole(model.embed_videos)  # A user has replaced it.
 
     def resize(frame: Tensor) -> Tensor:
         return model.resize(frame[None])[0]
