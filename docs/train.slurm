@@ -13,6 +13,8 @@
 set -euo pipefail
 
 head=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)
-srun torchrun --nnodes "$SLURM_JOB_NUM_NODES" --nproc-per-node "$SLURM_GPUS_ON_NODE" \
+# srun does not inherit the cores, and torchrun would otherwise kill a save after 30 s.
+srun --cpus-per-task "$SLURM_CPUS_PER_TASK" torchrun --shutdown-timeout 110 \
+    --nnodes "$SLURM_JOB_NUM_NODES" --nproc-per-node "$SLURM_GPUS_ON_NODE" \
     --rdzv-backend c10d --rdzv-id "$SLURM_JOB_ID" --rdzv-endpoint "$head:29500" \
     -m hoi_cli train --config paper --data "$1" --out "$2" --resume "${@:3}"

@@ -11,6 +11,13 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # Workers that each take every core slo
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOI_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def sample_data():
     """Real annotations and footage, which are not ours to ship."""

@@ -130,5 +130,5 @@ def test_time_attention_is_skipped_just_while_it_is_silent(tiny_siglip):
         assert ran.pop()
         with torch.no_grad():
             torch.testing.assert_close(tower(pixels), expected)
-        assert len(ran) == runs
+        assert len(ran) == runs and tower.keeps_frames_apart(3) == (not runs)
         tower.blocks[2].time.out.bias.data[0] = 1

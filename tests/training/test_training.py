@@ -24,6 +24,7 @@ def changed(manifest, folder, change):
     return f"data.path={folder / 'clips.csv'}"
 
 
+@pytest.mark.slow
 def test_paper_takes_a_step_at_full_size(tmp_path):
     base = save_lavila(random_state("lavila_tsf_l"), tmp_path / "large.pth")
     decoder = save_helping_hands(random_state("helping_hands_nq12"), tmp_path / "nq12.pth.tar")

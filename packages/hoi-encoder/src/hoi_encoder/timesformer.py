@@ -97,7 +97,10 @@ class TimeSformer(VideoTower):
         return self.norm(self._through(range(blocks, self.config.depth), x, frames))
 
     def _through(self, blocks: range, x: Tensor, frames: int) -> Tensor:
-        timed = self.config.depth if self._time_is_silent(blocks) else self.config.image_blocks
+        # What would add zero need run only if it is to learn, or to be part of a graph.
+        needed = self.training or torch.is_grad_enabled() or torch.compiler.is_compiling()
+        skips_time = not needed and self._time_is_silent(blocks)
+        timed = self.config.depth if skips_time else self.config.image_blocks
         for index in blocks:
             if 0 < index == self.config.image_blocks:
                 time = resize_time(self.time_embed, frames)[:, None]
@@ -110,9 +113,8 @@ class TimeSformer(VideoTower):
         return x
 
     def _time_is_silent(self, blocks: range) -> bool:
-        """Whether time attention would add zero, and nothing is to be learned from running it."""
-        learning = self.training or torch.is_grad_enabled()
-        if not self.inflated or learning or torch.compiler.is_compiling():
+        """Whether time attention adds zero in these blocks, as it does until it has trained."""
+        if not self.inflated:
             return False
         timed: Any = [self.blocks[index] for index in blocks if index >= self.config.image_blocks]
         loud = [p.count_nonzero() for block in timed for p in block.time.out.parameters()]
@@ -147,7 +149,11 @@ class TimeSformer(VideoTower):
         return self.projection(each_frame.unflatten(0, (-1, frames)).mean(dim=1))
 
     def keeps_frames_apart(self, blocks: int) -> bool:
-        return blocks <= self.config.image_blocks and self.cls is None
+        if self.cls is not None:
+            return False
+        if blocks <= self.config.image_blocks:
+            return True
+        return self._time_is_silent(range(blocks)) and not self.time_embed.any()
 
     def temporal_parameters(self) -> list[nn.Parameter]:
         """What an image model lacks: the temporal table, and time attention with its norm."""

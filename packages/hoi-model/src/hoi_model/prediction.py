@@ -45,16 +45,6 @@ def require_boxes(model: HOIModel) -> DecoderConfig:
     return model.spec.decoder
 
 
-def embed_parts(model: HOIModel, clip: Tensor) -> dict[str, Tensor]:
-    """Unit-length `video` [E], and if the model knows boxes `hand` [2, E] and `object` [K, E]."""
-    encoding = _encode(model, clip)
-    parts = {"video": encoding.video[0]}
-    if (layout := model.spec.decoder) and model.knows_boxes and encoding.queries is not None:
-        parts["hand"] = encoding.queries[0, layout.hands]
-        parts["object"] = encoding.queries[0, layout.objects]
-    return {name: F.normalize(part.float(), dim=-1).cpu() for name, part in parts.items()}
-
-
 def detect(model: HOIModel, clip: Tensor, noun: str | None = None) -> Boxes:
     """The hands and objects in each frame of a uint8 [T, H, W, 3] clip.
 
