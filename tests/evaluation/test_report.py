@@ -121,6 +121,11 @@ def test_published_rows_stand_beside_no_other_benchmark(results, tmp_path, chang
     assert any("left out, since new step-9 did not" in note for note in suite_notes(entries))
 
 
+def test_a_cropped_model_beside_the_papers_rows_is_pointed_out(results, tmp_path):
+    entries = read_entries([as_the_papers(results[0], tmp_path / "a", resize="crop")])[0]["dehoi"]
+    assert any("--resize squash" in note for note in suite_notes(entries))
+
+
 def test_each_ablation_config_fills_its_row_of_the_papers_tables(results, tmp_path):
     from hoi_train.config import load_config, to_yaml
 

@@ -222,7 +222,9 @@ def _score(suite: Suite, scorer: Scorer, seen: Seen | None) -> SuiteResult:
     layout = Layout.of(suite)
     if not suite.is_as_published(result.count, protocol):
         layout = replace(layout, published={})
-    result = replace(grouped(result, suite.groups), protocol=protocol, _layout=layout)
+    # A suite from before there were groups may use that name for something else.
+    groups = suite.groups if isinstance(suite.groups, Mapping) else {}
+    result = replace(grouped(result, groups), protocol=protocol, _layout=layout)
     return compared_with(seen, result, suite.clips) if seen else result
 
 

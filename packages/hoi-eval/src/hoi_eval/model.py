@@ -1,6 +1,5 @@
 """What a model must offer to be scored, and the checks on what it returns."""
 
-import inspect
 from collections.abc import Sequence
 from numbers import Integral
 from os import PathLike
@@ -11,7 +10,6 @@ import torch
 from torch import Tensor, nn
 
 from hoi_data import InputError
-from hoi_data.calling import Stages
 
 GRID = 2**24
 """Unit vectors are rounded to multiples of 1 / GRID. Their float64 dot products are then exact,
@@ -63,18 +61,6 @@ def own_frames(model: object) -> int | None:
 def required_frames(model: object) -> int | None:
     """The only frame count that the model takes, if there is just one."""
     return None if getattr(model, "any_frames", False) else own_frames(model)
-
-
-def own_stages(model: Any) -> Stages | None:
-    """Only from the class that has its `embed_videos`: a subclass or wrapper may embed otherwise.
-
-    Networks also often call a list of their layers `stages`.
-    """
-    places = (getattr(place, "__dict__", {}) for place in (model, *type(model).__mro__))
-    members = next((members for members in places if "embed_videos" in members), {})
-    if not inspect.isfunction(method := members.get("stages")) or method.__code__.co_argcount != 1:
-        return None
-    return stages if isinstance(stages := model.stages(), Stages) else None
 
 
 def check_model(model: object) -> None:

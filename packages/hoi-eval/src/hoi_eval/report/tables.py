@@ -6,6 +6,7 @@ from itertools import groupby
 
 from hoi_eval.ablations import ABLATIONS, Variation
 from hoi_eval.intervals import ROUNDING
+from hoi_eval.layout import LAVILA
 from hoi_eval.report.entries import Entry, Interval
 from hoi_eval.scores import BASELINES, MEAN_CLASS
 from hoi_eval.suites.dehoi import TABLE_1
@@ -117,6 +118,12 @@ def suite_notes(entries: Sequence[Entry]) -> list[str]:
         which = "these models" if len(names) == len(entries) > 1 else " and ".join(names)
         notes.append(
             f"Published figures are left out, since {which} did not run on their benchmark."
+        )
+    cropped = [entry.name for entry in entries if entry.protocol.get("resize") == "crop"]
+    if cropped and _all_as_published(entries) and LAVILA in entries[0].layout.published:
+        notes.append(
+            f"{' and '.join(cropped)} saw only the centre of each frame. The paper's LaViLa "
+            "appears to have seen all of it, as with --resize squash."
         )
     for note in dict.fromkeys(note for entry in entries for note in entry.notes):
         names = [entry.name for entry in entries if note in entry.notes]
