@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.profiler import record_function
 
 from hoi_model import HOIModel
@@ -11,6 +12,8 @@ from hoi_model import HOIModel
 TEXTS_PER_PASS = 512
 KEPT_TEXTS = 32_768
 """100 MB at CLIP's width. When there are more, all are forgotten and the common ones return."""
+ANY_SHAPE = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+"""cuDNN's attention makes a new plan for each shape, and each step's texts have another."""
 
 
 class StepTexts:
@@ -51,6 +54,6 @@ class StepTexts:
 
     def _features(self, texts: Sequence[str], size: int) -> Tensor:
         none = torch.empty(0, self.model.spec.text.width, device=self.model.device)
-        with self.autocast():
+        with self.autocast(), sdpa_kernel(ANY_SHAPE):
             parts = (texts[first : first + size] for first in range(0, len(texts), size))
             return torch.cat([none, *(self.model.text_features(part).float() for part in parts)])
