@@ -97,7 +97,7 @@ def _take_head(described: Description, state: dict[str, Tensor], path: Path) -> 
     if not described.head:
         return None
     try:
-        tensors = {field: state.pop(name) for name, field in HEAD_TENSORS.items()}
+        tensors: dict[str, Any] = {field: state.pop(name) for name, field in HEAD_TENSORS.items()}
         return TimelineHead(**described.head | tensors)
     except (KeyError, TypeError):
         raise InputError(f"{path}: its timeline's head is damaged. Copy it again.") from None

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 from onnx import TensorProto
-from onnxscript import ir
-from onnxscript import opset20 as op
+from onnxscript import ir, opset20
 
 from hoi_data.resize import LARGEST_UNFILTERED_SIDE, SOURCE_SHORT_SIDE
 
 OPSET = 20
+op: Any = opset20  # Its annotations do not let one operator take another's output.
 Value = Any
 """A tensor of the graph that is being built."""
 
