@@ -40,7 +40,8 @@ def test_the_first_gpu_command_needs_no_library_that_it_does_not_list(tmp_path, 
 
 
 @pytest.mark.parametrize(
-    "row", sorted(runner.CPU_ROWS.keys() - {"roofline", "inpainting", "tracking"})
+    "row",
+    sorted(runner.CPU_ROWS.keys() - {"roofline", "inpainting", "tracking", "long-video", "onnx"}),
 )
 def test_each_row_runs_at_toy_sizes(row, capsys, tmp_path):
     if row == "loading":

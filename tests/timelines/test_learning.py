@@ -11,7 +11,7 @@ import torch
 import hoi_model
 from hoi_data import Clip, InputError, read_manifest
 from hoi_data.timelines.cache import Seen
-from hoi_data.timelines.head import verb_in
+from hoi_data.timelines.head import undone, verb_in
 from hoi_data.timelines.learning import Example, fit_head
 from hoi_model.tensors import read_metadata
 from hoi_predict import segment
@@ -41,6 +41,13 @@ def test_new_texts_go_by_their_verbs_and_other_verbs_are_idle(model, kitchen):
     found = parts(model, kitchen, ["Pour the milk", "slowly open a box"])
     assert [part.text for part in found] == ["slowly open a box", "Pour the milk"]
     check_times(parts(model, kitchen, ["juggle"]))
+
+
+def test_the_head_sees_nothing_that_the_probe_learnt(model, tiny_siglip):
+    clips = list(torch.randint(256, (2, 4, 32, 32, 3), dtype=torch.uint8))
+    before, after = hoi_model.load(tiny_siglip).embed_videos(clips), model.embed_videos(clips)
+    assert not torch.allclose(before, after, atol=1e-3)
+    torch.testing.assert_close(undone(after.numpy(), model.timeline_head.undo), before)
 
 
 def test_a_texts_verb_is_its_first_and_longest():
@@ -90,7 +97,7 @@ def test_the_head_tells_an_action_from_its_reverse():
     labels = (["open"] * 8 + [None] * 6 + ["close"] * 8 + [None] * 6) * 2
     spans = np.arange(len(state))[:, None] / 4 + [0, 1]
     seen = Seen(spans, np.float32([np.cos(state), np.sin(state)]).T.copy())
-    head, f1 = fit_head([Example(seen, labels)] * 3, {}, 1, 0.5)
+    head = fit_head([Example(seen, labels)] * 3, {}, 1, 0.5)
     odds, _ = head.evidence(*seen, ["open", "close"], np.zeros((len(state), 2), np.float32))
     found = [[None, "open", "close"][column] for column in odds.argmax(axis=1)]
-    assert f1 == 1 and np.mean(np.equal(found, labels)) > 0.9
+    assert np.mean(np.equal(found, labels)) > 0.9

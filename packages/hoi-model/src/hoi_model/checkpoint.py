@@ -26,7 +26,7 @@ FORMAT_VERSION = 3
 FORMAT_WITHOUT_HEAD = 2
 """A timeline's head is all that format 3 adds, so earlier releases still read a file with none."""
 METADATA_KEY = "hoi"
-HEAD_TENSORS = {"timeline_head.weight": "weight", "timeline_head.bias": "bias"}
+HEAD = "timeline_head."
 
 
 class Description(NamedTuple):
@@ -86,8 +86,11 @@ def _write(
     path: Path, state: Mapping[str, Tensor], record: dict[str, Any], head: TimelineHead | None
 ) -> None:
     if head:
-        fields = dict(vars(head))
-        state = {**state, **{name: fields.pop(field) for name, field in HEAD_TENSORS.items()}}
+        fields = {name: v for name, v in vars(head).items() if not isinstance(v, Tensor)}
+        state = {
+            **state,
+            **{HEAD + name: v for name, v in vars(head).items() if name not in fields},
+        }
         record = record | {"format_version": FORMAT_VERSION, "timeline_head": fields}
     write_tensors(path, state, {METADATA_KEY: json.dumps(record)})
 
@@ -96,10 +99,11 @@ def _take_head(described: Description, state: dict[str, Tensor], path: Path) -> 
     """Its tensors leave `state`."""
     if not described.head:
         return None
+    names = [name for name in state if name.startswith(HEAD)]
+    tensors: dict[str, Any] = {name.removeprefix(HEAD): state.pop(name) for name in names}
     try:
-        tensors: dict[str, Any] = {field: state.pop(name) for name, field in HEAD_TENSORS.items()}
         return TimelineHead(**described.head | tensors)
-    except (KeyError, TypeError):
+    except TypeError:
         raise InputError(f"{path}: its timeline's head is damaged. Copy it again.") from None
 
 

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from hoi_data import Clip, InputError
 from hoi_data.calling import CheckedModel, ModelError
@@ -76,13 +78,21 @@ def learn_timeline(
         log.warning("No labelled part of a recording could be read, so idle time is not learnt.")
         return
     brief = float(np.percentile(_lengths(segments) or [0], BRIEF_PERCENTILE))
-    head, f1 = fit_head(examples, class_of, slider.window, round(BRIEF_SHARE * brief, 3))
+    head = fit_head(examples, class_of, slider.window, round(BRIEF_SHARE * brief, 3), _undo(model))
     checkpoint.add_head(file, head)
     model.timeline_head = head
     log.info(
         f"Timelines will have windows of {slider.window:g} s, segments of {head.min_duration:g} s "
-        f"or more, and a switch cost of {head.switch_cost:g}. Cross-validated F1: {100 * f1:.0f}."
+        f"or more, and a switch cost of {head.switch_cost:g}."
     )
+
+
+def _undo(model: HOIModel) -> Tensor | None:
+    """A probe's matrix has seen every recording's labels, so after it none can be left out."""
+    if not model.spec.probe or model.head is None:
+        return None
+    correction = model.head.weight.detach().cpu().double()
+    return torch.linalg.pinv(torch.eye(len(correction)) + correction.T).float()
 
 
 def _lengths(clips: Sequence[Clip]) -> list[float]:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from hoi_data.timelines.cache import Seen
 from hoi_data.timelines.decoding import decode
-from hoi_data.timelines.head import OFFSETS, TimelineHead, shifted
+from hoi_data.timelines.head import OFFSETS, TimelineHead, shifted, undone
 from hoi_data.timelines.metrics import matches, runs
 
 PENALTIES = (3e-4, 3e-5)
@@ -55,18 +55,22 @@ class _Fit(NamedTuple):
 
 
 def fit_head(
-    examples: Sequence[Example], class_of: Mapping[str, str], window: float, min_duration: float
-) -> tuple[TimelineHead, float]:
-    """The head, and the F1 by which its settings were chosen: a mean over the three overlaps."""
+    examples: Sequence[Example],
+    class_of: Mapping[str, str],
+    window: float,
+    min_duration: float,
+    undo: Tensor | None = None,
+) -> TimelineHead:
+    """Its settings are those with the best F1, as a mean over the three overlaps."""
     counts = Counter(label for example in examples for label in example.labels if label)
     classes = sorted(name for name, _ in counts.most_common(MAX_CLASSES))
     numbers = {name: number for number, name in enumerate([None, *classes])}
-    parts = [_part(example, numbers, window) for example in examples]
+    parts = [_part(example, numbers, window, undo) for example in examples]
     scores = _cross_validate(parts, len(numbers), min_duration)
-    penalty, evenness, cost = best = max(scores, key=scores.__getitem__)
+    penalty, evenness, cost = max(scores, key=scores.__getitem__)
     weight, bias, log_shares = _fit(parts, len(numbers), penalty)
     weight[0] -= weight[1:].sum(dim=0)  # So that it takes the vectors, not their differences.
-    head = TimelineHead(
+    return TimelineHead(
         weight=weight,
         bias=bias - evenness * log_shares,
         classes=classes,
@@ -74,12 +78,14 @@ def fit_head(
         window=window,
         switch_cost=cost,
         min_duration=min_duration,
+        undo=undo,
     )
-    return head, scores[best]
 
 
-def _part(example: Example, numbers: Mapping[str | None, int], window: float) -> _Part:
-    windows, vectors = example.seen.windows, torch.from_numpy(example.seen.rows)
+def _part(
+    example: Example, numbers: Mapping[str | None, int], window: float, undo: Tensor | None
+) -> _Part:
+    windows, vectors = example.seen.windows, undone(example.seen.rows, undo)
     changes = [shifted(vectors, windows, at * window) - vectors for at in OFFSETS[1:]]
     targets = torch.tensor([numbers.get(label, UNUSED) for label in example.labels])
     return _Part(windows, torch.stack([vectors, *changes], dim=1), targets)
