@@ -35,6 +35,8 @@ BRIEF_SHARE = 0.7
 """The least duration is this much of a brief action's, since a found one may be a step short."""
 MAX_OPENED = 50
 """Of videos that are whole clips, to learn their lengths."""
+LEAST_GAIN = 0.05
+"""The few directions that a probe shrinks further hold mostly rounding, and are not restored."""
 MIN_COVERED = 0.5
 MAX_RECORDINGS, MAX_SECONDS = 30, 3600
 """What the head learns from. One linear layer gains little from more."""
@@ -92,7 +94,7 @@ def _undo(model: HOIModel) -> Tensor | None:
     if not model.spec.probe or model.head is None:
         return None
     correction = model.head.weight.detach().cpu().double()
-    return torch.linalg.pinv(torch.eye(len(correction)) + correction.T).float()
+    return torch.linalg.pinv(torch.eye(len(correction)) + correction.T, atol=LEAST_GAIN).float()
 
 
 def _lengths(clips: Sequence[Clip]) -> list[float]:
