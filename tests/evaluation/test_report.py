@@ -13,11 +13,13 @@ from PIL import Image
 
 from evaluation import test_dehoi, test_droid, test_egomcq, test_status
 from evaluation.models import Constant, Oracle, write_coded
-from hoi_eval import SUITES, Results, Score, evaluate, write_report
+from hoi_eval import SUITES, Results, Score, Span, evaluate, write_report
 from hoi_eval.ablations import ABLATIONS, ablated_settings
+from hoi_eval.pictures import pictured
+from hoi_eval.predictions import Prediction
 from hoi_eval.report.charts import suite_charts, verb_differences
 from hoi_eval.report.confusion import MAX_CLASSES, OTHER, Confusion
-from hoi_eval.report.entries import read_entries
+from hoi_eval.report.entries import Answer, read_entries
 from hoi_eval.report.side_by_side import side_by_side
 from hoi_eval.report.summary import suite_summary
 from hoi_eval.report.tables import suite_notes, suite_tables
@@ -175,6 +177,25 @@ def test_samples_on_which_models_disagree_come_first(results):
         answers = sample.views[1].answers
         assert sorted(a.text for a in answers.values()) == sorted([sample.answer, "wash cup"])
         assert answers["old"].correct == (int(sample.id[1:]) < 3)
+
+
+def test_a_lone_disagreement_comes_first_even_without_frames(results):
+    [first] = read_entries(results[:1])[0]["dehoi"]
+    name, sample = next((n, each) for n, each in first.answered.items() if not each.frames)
+    other = sample._replace(answers=sample.answers | {"original": Answer("bake cup", 0, 1)})
+    twin = replace(first, name="twin", answered=first.answered | {name: other})
+    samples = side_by_side([first, twin])
+    assert samples[0].id == name and all(sample.views[0].jpeg for sample in samples[1:])
+
+
+def test_the_closest_calls_keep_their_frames():
+    made = [
+        Prediction("t", str(n), Span(Path(), 1), "a", "a", 0, 1, 1, 1, None, margin=n)
+        for n in range(200)
+    ]
+    kept = pictured(made, ["t"], lambda shot: {"jpeg": "frames"})
+    assert all(kept[str(n)]["frames"] for n in range(6))
+    assert sum(bool(each["frames"]) for each in kept.values()) <= 18
 
 
 def test_the_summary_names_only_what_is_beyond_its_interval(results):

@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 import hoi_model
 from hoi_data import InputError, World, write_world
 from hoi_data.calling import CheckedModel
+from hoi_data.devices import inference
 from hoi_encoder.hub import optional_file
 from hoi_model.egovideo.model import BERT, VOCABULARY
 from hoi_model.egovideo.weights import from_state
@@ -119,3 +120,10 @@ def test_squashing_shows_the_edges_that_cropping_loses(state, tiny_lavila, tmp_p
     close(*cropping.embed_videos(clips))
     assert torch.dist(*squashing.embed_videos(clips)) > 1e-3
     assert cropping.fingerprint != squashing.fingerprint
+
+
+def test_it_runs_in_bf16(model, outputs):
+    with inference(model, "bf16"):
+        video, text = model.embed_videos([outputs["frames"]]), model.encode_tokens(outputs["ids"])
+    assert F.cosine_similarity(video, outputs["video_16"]) > 0.999
+    assert F.cosine_similarity(text.float(), outputs["text"]).min() > 0.999

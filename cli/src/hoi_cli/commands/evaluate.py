@@ -17,10 +17,11 @@ log = logging.getLogger(__name__)
 SKIPS_SHOWN = 5
 BASELINES = {
     "chance": "Chance",
-    "best_constant": "Best constant",
-    "noun_prior": "Noun prior",
+    "best_constant": "Best\nconstant",
+    "noun_prior": "Noun\nprior",
     "all_idle": "All idle",
 }
+MEAN_CLASS = "_mean_class_top1"
 PAIRED = ("_drop", "_over_neither")
 
 
@@ -149,7 +150,7 @@ def _print_suite(name: str, result: dict[str, Any]) -> None:
         interval = result["intervals"][metric]
         baselines = [result[kind] for kind in kinds]
         return [
-            metric,
+            metric.removesuffix(MEAN_CLASS),
             f"{result['metrics'][metric]:z.1f}",
             "{:z.1f} to {:z.1f}".format(*interval) if interval else "",
             *(f"{known[metric]:.1f}" if metric in known else "" for known in baselines),
@@ -158,11 +159,15 @@ def _print_suite(name: str, result: dict[str, Any]) -> None:
     skipped = result["skipped"]
     label = f"{name} (synthetic)" if result["protocol"].get("synthetic") else name
     drops = [metric for metric in result["metrics"] if metric.endswith(PAIRED)]
+    means = [metric for metric in result["metrics"] if metric.endswith(MEAN_CLASS)]
+    columns = ["%", "95% interval", *kinds.values()]
     print_table(
         f"{label}: {result['count']:,} scored, {len(skipped):,} skipped",
-        ["Metric", "%", "95% interval", *kinds.values()],
-        (row(metric) for metric in result["metrics"] if metric not in drops),
+        ["Metric", *columns],
+        (row(metric) for metric in result["metrics"] if metric not in drops + means),
     )
+    if means:
+        print_table(f"{label}: mean-class top-1", ["Task", *columns], map(row, means))
     if drops:
         columns = ["Metric", "Points", "95% interval"]
         print_table(f"{label}: paired drops and gains", columns, (row(drop)[:3] for drop in drops))

@@ -51,6 +51,8 @@ class Outcome:
     """Of the choice, or what the model's `score` gave it."""
     leaders: np.ndarray = field(default_factory=lambda: np.zeros(0, int), compare=False)
     """The options that share the first place: as a rule, just the choice."""
+    margin: float = field(default=0.0, compare=False)
+    """Of the choice over the next option."""
 
     def share(self, options: Sequence[int]) -> float:
         """The probability, in percent, that one of `options` is first, if ties fall at random."""
@@ -150,6 +152,7 @@ def predictions(outcomes: Outcomes, classes: Sequence[str] = ()) -> list[Predict
             rank=outcome.above + 1,
             tied=len(outcome.leaders),
             correct=outcome.top(1),
+            margin=outcome.margin,
             classes=(classes[asked.answer], classes[outcome.choice]) if classes else None,
         )
         for task, answered in outcomes.items()
@@ -167,7 +170,8 @@ def _answer(scorer: Scorer, questions: Sequence[Question]) -> Iterator[Outcome]:
             lead, tie = scores - right, scorer.tolerance(right)
             columns = (lead > tie).sum(1), (abs(lead) <= tie).sum(1), scores.argmax(1), best[:, 0]
             leaders = map(np.flatnonzero, scores >= best - scorer.tolerance(best))
-            yield from map(Outcome, block, *(column.tolist() for column in columns), leaders)
+            margins = np.ptp(np.sort(scores, axis=1)[:, -2:], axis=1).tolist()
+            yield from map(Outcome, block, *(each.tolist() for each in columns), leaders, margins)
 
 
 def _by_options(questions: Sequence[Question]) -> list[list[Question]]:

@@ -4,7 +4,7 @@ import base64
 import hashlib
 import io
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from hoi_eval.shots import Input
 
 STRIP_FRAMES = 4
 STRIP_HEIGHT = 112
-COMMON_SAMPLES = 16
+COMMON_SAMPLES = 12
 OWN_SAMPLES = 6
 
 Show = Callable[[Input], dict[str, str]]
@@ -36,30 +36,32 @@ def shown(item: Input, decoder: str) -> dict[str, str]:
 
 
 def pictured(predictions: Sequence[Prediction], tasks: Sequence[str], show: Show) -> dict[str, Any]:
-    """By id and task, the model's `answers` to every sample; and the `samples` that have frames.
-
-    Which models this one will be compared with is not known yet. So the frames are of some samples
-    that every model keeps, and of some of this one's successes and failures, however rare.
-    """
+    """By id: the right `answer`, the model's `answers` by task, and for some their `frames`."""
     by_id: dict[str, list[Prediction]] = defaultdict(list)
     for each in predictions:
-        if each.task in tasks and isinstance(each.answer, str):
+        if each.task in tasks and isinstance(each.answer, str) and not isinstance(each.given, str):
             by_id[each.id].append(each)
-    drawn = sorted(by_id, key=lambda name: hashlib.sha256(ascii(name).encode()).digest())
-    kept = drawn[:COMMON_SAMPLES]
-    for outcome in (0, 1):
-        own = (name for name in drawn if any(each.correct == outcome for each in by_id[name]))
-        kept += list(own)[:OWN_SAMPLES]
-
-    def sample(name: str) -> dict[str, Any]:
-        views = {each.task: show(each.given) for each in by_id[name]}
-        return {"answer": by_id[name][0].answer, "views": views}
-
-    kept = list(dict.fromkeys(kept))
+    kept = _worth_keeping(by_id)
+    strips = map_ahead(lambda name: {p.task: show(p.given)["jpeg"] for p in by_id[name]}, kept)
+    frames = dict(zip(kept, strips, strict=True))
     return {
-        "samples": dict(zip(kept, map_ahead(sample, kept), strict=True)),
-        "answers": {
-            name: {each.task: (each.prediction, each.correct, each.tied) for each in own}
-            for name, own in by_id.items()
-        },
+        name: {
+            "answer": own[0].answer,
+            "answers": {each.task: (each.prediction, each.correct, each.tied) for each in own},
+            "frames": frames.get(name, {}),
+        }
+        for name, own in by_id.items()
     }
+
+
+def _worth_keeping(by_id: Mapping[str, Sequence[Prediction]]) -> list[str]:
+    """The ids on which this model may turn out to disagree with another.
+
+    Those are a draw that every model makes, some of its successes and failures however rare, and
+    its closest calls, which are what a model much like it answers differently.
+    """
+    drawn = sorted(by_id, key=lambda name: hashlib.sha256(ascii(name).encode()).digest())
+    kinds = [[n for n in drawn if any(p.correct == mark for p in by_id[n])] for mark in (0, 1)]
+    kinds.append(sorted(drawn, key=lambda name: min(each.margin for each in by_id[name])))
+    own = (name for kind in kinds for name in kind[:OWN_SAMPLES])
+    return list(dict.fromkeys([*drawn[:COMMON_SAMPLES], *own]))

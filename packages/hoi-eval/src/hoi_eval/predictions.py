@@ -27,6 +27,8 @@ class Prediction:
     """1 or 0, or in a tie the chance of it."""
     classes: tuple[str, str] | None
     """Of the answer and of the prediction, where the options stand for classes."""
+    margin: float = field(default=0.0, compare=False)
+    """Of the prediction over the next option."""
 
     def row(self) -> dict[str, Any]:
         values = {name: getattr(self, name) for name in COLUMNS}

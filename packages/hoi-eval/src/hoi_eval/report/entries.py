@@ -32,6 +32,14 @@ class Answer(NamedTuple):
     tied: int
 
 
+class Answered(NamedTuple):
+    """One sample: its right answer, and by task the model's and any frames that were kept."""
+
+    answer: str
+    answers: dict[str, Answer]
+    frames: dict[str, str]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Entry:
     """One model's result on one suite."""
@@ -58,10 +66,8 @@ class Entry:
     """The suite's own, as SVG by caption."""
     recipe: dict[str, Any]
     """For a run, the config keys that the paper ablates."""
-    answers: dict[str, dict[str, Answer]]
-    """By id and task."""
-    pictures: dict[str, tuple[str, dict[str, str]]]
-    """By id, the right answer and each task's frames."""
+    answered: dict[str, Answered]
+    """By id."""
     off_benchmark: bool
     """Whether the suite has published figures, which this result may not stand beside."""
 
@@ -157,7 +163,6 @@ def _entry(
     comparable = kind.is_as_published(count, protocol)
     if record["protocol"].get("intervals") != METHOD:
         notes.append("Its intervals treat clips as independent. Score it again for wider ones.")
-    pictured = details.get("pictured", {})
     return Entry(
         name=name,
         folder=folder,
@@ -181,15 +186,13 @@ def _entry(
         mistakes=[dict(mistake) for mistake in details.get("mistakes", ())],
         charts={str(caption): str(svg) for caption, svg in details.get("charts", ())},
         recipe=dict(record["model"].get("recipe", {})),
-        answers={
-            key: {task: Answer(str(a), float(b), int(c)) for task, (a, b, c) in own.items()}
-            for key, own in pictured.get("answers", {}).items()
-        },
-        pictures={
-            key: (str(own["answer"]), {task: view["jpeg"] for task, view in own["views"].items()})
-            for key, own in pictured.get("samples", {}).items()
-        },
+        answered={key: _answered(**own) for key, own in details.get("pictured", {}).items()},
     )
+
+
+def _answered(answer: str, answers: Mapping[str, Any], frames: Mapping[str, str]) -> Answered:
+    given = {task: Answer(str(a), float(b), int(c)) for task, (a, b, c) in answers.items()}
+    return Answered(str(answer), given, dict(frames))
 
 
 def _ends(pair: Sequence[float]) -> Interval:

@@ -39,19 +39,30 @@ class Sample:
 
 
 def side_by_side(entries: Sequence[Entry]) -> list[Sample]:
-    """Of the samples that all answered and that any has frames of, those most in dispute."""
-    entries = [entry for entry in entries if entry.answers]
-    stored = {name: sample for entry in entries for name, sample in entry.pictures.items()}
-    samples = []
-    for name, (answer, frames) in stored.items():
-        if all(name in entry.answers for entry in entries):
-            views = [
-                View(
-                    entries[0].layout.tasks.get(task, ""),
-                    jpeg,
-                    {e.name: e.answers[name][task] for e in entries if task in e.answers[name]},
-                )
-                for task, jpeg in frames.items()
-            ]
-            samples.append(Sample(name, answer, views))
-    return sorted(samples, key=lambda sample: sample.disagreement, reverse=True)[:SAMPLES_SHOWN]
+    """Of the samples that all answered, those most in dispute.
+
+    One whose frames no result kept is shown only if it is disputed, after those that have them.
+    """
+    entries = [entry for entry in entries if entry.answered]
+    ids = [n for e in entries[:1] for n in e.answered if all(n in e.answered for e in entries)]
+    ranked = []
+    for sample in (_sample(name, entries) for name in ids):
+        dispute, has_frames = sample.disagreement, any(view.jpeg for view in sample.views)
+        if (disputed := any(dispute[:2])) or has_frames:
+            ranked.append(((disputed, has_frames, dispute), sample))
+    ranked.sort(key=lambda pair: pair[0], reverse=True)
+    return [sample for _, sample in ranked[:SAMPLES_SHOWN]]
+
+
+def _sample(name: str, entries: Sequence[Entry]) -> Sample:
+    own = {entry.name: entry.answered[name] for entry in entries}
+    frames = {task: jpeg for each in own.values() for task, jpeg in each.frames.items()}
+    views = [
+        View(
+            entries[0].layout.tasks.get(task, ""),
+            frames.get(task, ""),
+            {model: each.answers[task] for model, each in own.items() if task in each.answers},
+        )
+        for task in dict.fromkeys(task for each in own.values() for task in each.answers)
+    ]
+    return Sample(name, entries[0].answered[name].answer, views)
