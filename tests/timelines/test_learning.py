@@ -9,10 +9,12 @@ import pytest
 import torch
 
 import hoi_model
-from hoi_data import Clip, InputError, read_manifest
+from hoi_data import Clip, InputError, read_frames, read_manifest
+from hoi_data.calling import CheckedModel
 from hoi_data.timelines.cache import Seen
-from hoi_data.timelines.head import undone, verb_in
+from hoi_data.timelines.head import verb_in
 from hoi_data.timelines.learning import Example, fit_head
+from hoi_data.timelines.sliding import Slider
 from hoi_model.tensors import read_metadata
 from hoi_predict import segment
 from hoi_train import train
@@ -43,11 +45,14 @@ def test_new_texts_go_by_their_verbs_and_other_verbs_are_idle(model, kitchen):
     check_times(parts(model, kitchen, ["juggle"]))
 
 
-def test_the_head_sees_nothing_that_the_probe_learnt(model, tiny_siglip):
-    clips = list(torch.randint(256, (2, 4, 32, 32, 3), dtype=torch.uint8))
-    before, after = hoi_model.load(tiny_siglip).embed_videos(clips), model.embed_videos(clips)
-    assert not torch.allclose(before, after, atol=1e-3)
-    torch.testing.assert_close(undone(after.numpy(), model.timeline_head.undo), before)
+def test_the_head_sees_nothing_that_the_probe_learnt(model, tiny_siglip, kitchen, decoded):
+    clip, slider = Clip(id="a", video=kitchen / "new/new0.mp4"), Slider(CheckedModel(model))
+    (spans, vectors), (_, inputs) = slider.vectors(clip), slider.head_inputs(clip)
+    assert len(decoded) == len(set(decoded))
+    clips = [read_frames(clip.video, count=4, start=start, end=end) for start, end in spans]
+    np.testing.assert_allclose(vectors, model.embed_videos(clips), atol=1e-5)
+    np.testing.assert_allclose(inputs, hoi_model.load(tiny_siglip).embed_videos(clips), atol=1e-5)
+    assert not np.allclose(vectors, inputs, atol=1e-3)
 
 
 def test_a_texts_verb_is_its_first_and_longest():

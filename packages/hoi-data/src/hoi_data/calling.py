@@ -43,6 +43,14 @@ class SharedStages(Stages):
     """Those in which `encode` is most of the work, so more windows over its frames cost little."""
 
 
+class ProbeStages(NamedTuple):
+    """A probe's work on clips, cut where its frozen part ends."""
+
+    frozen: Stages
+    finish: Callable[[Tensor], Tensor]
+    """The [B, D] rows of `frozen` to [B, E] embeddings."""
+
+
 def own_stages(model: Any) -> Stages | None:
     """Only from the class that has its `embed_videos`: a subclass or wrapper may embed otherwise.
 
@@ -115,11 +123,22 @@ class CheckedModel:
         """`embed_videos`, cut where the model's own `stages` allows."""
         if (own := own_stages(self.model)) is None:
             return Stages.whole(self.embed_videos)
-        prepare, encode, combine = own
-        return (SharedStages if isinstance(own, SharedStages) else Stages)(
-            prepare,
-            lambda frames: self.run(encode, frames),
-            lambda clips: self._unit_rows("embed_videos", combine, clips),
+        return self._checked(own, self._unit_rows)
+
+    def probe_stages(self) -> ProbeStages | None:
+        if not (own_stages(self.model) and self.has("probe_stages")):
+            return None
+        if (own := self.model.probe_stages()) is None:
+            return None
+        return ProbeStages(
+            self._checked(own.frozen, self._matrix),
+            lambda rows: F.normalize(self.run(own.finish, rows).to("cpu", torch.float32)),
+        )
+
+    def _checked(self, own: Stages, check: Callable[..., Tensor]) -> Stages:
+        return own._replace(
+            encode=lambda frames: self.run(own.encode, frames),
+            combine=lambda clips: check("embed_videos", own.combine, clips),
         )
 
     def run(self, function: Callable[..., Any], *arguments: Any) -> Any:

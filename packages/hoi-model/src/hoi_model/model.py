@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.profiler import record_function
 
 from hoi_data import InputError
-from hoi_data.calling import Stages
+from hoi_data.calling import ProbeStages, Stages
 from hoi_data.devices import inference
 from hoi_data.resize import as_clip, resize_frames
 from hoi_data.timelines.head import TimelineHead
@@ -23,7 +23,7 @@ from hoi_mask import tubelet_sets
 from hoi_model.digests import digest, identity
 from hoi_model.features import FeatureCache
 from hoi_model.spec import ModelSpec
-from hoi_model.stages import stages
+from hoi_model.stages import probe_stages, stages
 from hoi_model.towers import KINDS, tower_class
 
 FRAMES_PER_PASS = 128
@@ -256,6 +256,10 @@ class HOIModel(nn.Module):
     def stages(self) -> Stages:
         """`embed_videos`, cut so that windows which overlap can share their frames."""
         return stages(self)
+
+    def probe_stages(self) -> ProbeStages | None:
+        """The same, cut before the part that a probe trained. None for any other model."""
+        return probe_stages(self)
 
     def _encode_clips(self, clips: Sequence[Tensor]) -> Tensor:
         if self.clip_cache is None:

@@ -9,8 +9,6 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from hoi_data import Clip, InputError
 from hoi_data.calling import CheckedModel, ModelError
@@ -35,8 +33,6 @@ BRIEF_SHARE = 0.7
 """The least duration is this much of a brief action's, since a found one may be a step short."""
 MAX_OPENED = 50
 """Of videos that are whole clips, to learn their lengths."""
-LEAST_GAIN = 0.05
-"""The few directions that a probe shrinks further hold mostly rounding, and are not restored."""
 MIN_COVERED = 0.5
 MAX_RECORDINGS, MAX_SECONDS = 30, 3600
 """What the head learns from. One linear layer gains little from more."""
@@ -80,21 +76,13 @@ def learn_timeline(
         log.warning("No labelled part of a recording could be read, so idle time is not learnt.")
         return
     brief = float(np.percentile(_lengths(segments) or [0], BRIEF_PERCENTILE))
-    head = fit_head(examples, class_of, slider.window, round(BRIEF_SHARE * brief, 3), _undo(model))
+    head = fit_head(examples, class_of, slider.window, round(BRIEF_SHARE * brief, 3))
     checkpoint.add_head(file, head)
     model.timeline_head = head
     log.info(
         f"Timelines will have windows of {slider.window:g} s, segments of {head.min_duration:g} s "
         f"or more, and a switch cost of {head.switch_cost:g}."
     )
-
-
-def _undo(model: HOIModel) -> Tensor | None:
-    """A probe's matrix has seen every recording's labels, so after it none can be left out."""
-    if not model.spec.probe or model.head is None:
-        return None
-    correction = model.head.weight.detach().cpu().double()
-    return torch.linalg.pinv(torch.eye(len(correction)) + correction.T, atol=LEAST_GAIN).float()
 
 
 def _lengths(clips: Sequence[Clip]) -> list[float]:
@@ -129,7 +117,7 @@ def _examples(
 ) -> Iterator[Example]:
     for recording in whole:
         try:
-            seen = slider.vectors(recording.whole)
+            seen = slider.head_inputs(recording.whole)
         except ModelError:
             raise
         except InputError as error:

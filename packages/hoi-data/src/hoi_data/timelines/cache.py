@@ -17,6 +17,8 @@ from hoi_data.video import READING_VERSION
 
 log = logging.getLogger(__name__)
 
+RELEASE = version("hoi-data")
+
 
 class Seen(NamedTuple):
     windows: np.ndarray
@@ -29,7 +31,7 @@ class WindowCache:
     """A file for each recording, named by all that its rows depend on, so none can be stale."""
 
     def __init__(self, fingerprint: str, decoder: str) -> None:
-        model = _digest(fingerprint, decoder, READING_VERSION, version("hoi-data"))
+        model = _digest(fingerprint, decoder, READING_VERSION, RELEASE)
         self.folder = cache_folder() / "windows" / model
 
     def get(self, clip: Clip, how: object, compute: Callable[[], Seen]) -> Seen:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from hoi_data.datasets.taxonomy import spoken
@@ -41,18 +40,16 @@ class TimelineHead:
     """The seconds that `OFFSETS` count in."""
     switch_cost: float
     min_duration: float
-    undo: Tensor | None = None
-    """[E, E]: takes a vector back to what it was before a probe's matrix."""
 
     def evidence(
         self, windows: np.ndarray, vectors: np.ndarray, texts: Sequence[str], cosines: np.ndarray
     ) -> Evidence:
-        """From [N, 2] windows, their [N, E] vectors, and [N, texts] cosines.
+        """From [N, 2] windows, their [N, E] `Slider.head_inputs`, and [N, texts] cosines.
 
         Texts are grouped by class. A class that no text asks for counts as idle. Texts of no
         known class are one more group, which takes the share of activity that the cosines give it.
         """
-        projected = undone(vectors, self.undo) @ self.weight
+        projected = torch.from_numpy(vectors) @ self.weight
         parts = (shifted(projected[i], windows, at * self.window) for i, at in enumerate(OFFSETS))
         chances = sum(parts, self.bias).softmax(dim=1)
         names = [self.class_of.get(text) or verb_in(text, self.classes) for text in texts]
@@ -65,11 +62,6 @@ class TimelineHead:
         numbers = {name: number for number, name in enumerate(asked, start=1)}
         groups = np.array([numbers[name] for name in names])
         return Evidence(columns.clamp(min=1e-12).log().numpy(), groups)
-
-
-def undone(vectors: np.ndarray, undo: Tensor | None) -> Tensor:
-    rows = torch.from_numpy(vectors)
-    return rows if undo is None else F.normalize(rows @ undo)
 
 
 def shifted(rows: Tensor, windows: np.ndarray, seconds: float) -> Tensor:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from hoi_data.timelines.cache import Seen
 from hoi_data.timelines.decoding import decode
-from hoi_data.timelines.head import OFFSETS, TimelineHead, shifted, undone
+from hoi_data.timelines.head import OFFSETS, TimelineHead, shifted
 from hoi_data.timelines.metrics import matches, runs
 
 PENALTIES = (3e-4, 3e-5)
@@ -55,17 +55,13 @@ class _Fit(NamedTuple):
 
 
 def fit_head(
-    examples: Sequence[Example],
-    class_of: Mapping[str, str],
-    window: float,
-    min_duration: float,
-    undo: Tensor | None = None,
+    examples: Sequence[Example], class_of: Mapping[str, str], window: float, min_duration: float
 ) -> TimelineHead:
     """Its settings are those with the best F1, as a mean over the three overlaps."""
     counts = Counter(label for example in examples for label in example.labels if label)
     classes = sorted(name for name, _ in counts.most_common(MAX_CLASSES))
     numbers = {name: number for number, name in enumerate([None, *classes])}
-    parts = [_part(example, numbers, window, undo) for example in examples]
+    parts = [_part(example, numbers, window) for example in examples]
     scores = _cross_validate(parts, len(numbers), min_duration)
     penalty, evenness, cost = max(scores, key=scores.__getitem__)
     weight, bias, log_shares = _fit(parts, len(numbers), penalty)
@@ -78,14 +74,11 @@ def fit_head(
         window=window,
         switch_cost=cost,
         min_duration=min_duration,
-        undo=undo,
     )
 
 
-def _part(
-    example: Example, numbers: Mapping[str | None, int], window: float, undo: Tensor | None
-) -> _Part:
-    windows, vectors = example.seen.windows, undone(example.seen.rows, undo)
+def _part(example: Example, numbers: Mapping[str | None, int], window: float) -> _Part:
+    windows, vectors = example.seen.windows, torch.from_numpy(example.seen.rows)
     changes = [shifted(vectors, windows, at * window) - vectors for at in OFFSETS[1:]]
     targets = torch.tensor([numbers.get(label, UNUSED) for label in example.labels])
     return _Part(windows, torch.stack([vectors, *changes], dim=1), targets)

@@ -1,12 +1,13 @@
 """A model sliding along recordings: each window's vector or scores, and the timeline of those."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 
-from hoi_data.calling import CheckedModel, SharedStages, Stages
+from hoi_data.calling import CheckedModel, ProbeStages, SharedStages, Stages, own_stages
 from hoi_data.clips import Clip
 from hoi_data.progress import track
 from hoi_data.timelines.cache import Seen, WindowCache
@@ -36,11 +37,31 @@ class Slider:
         self.model, self.stride, self.decoder, self._caches = model, stride, decoder, cache
         self.window = window or getattr(model.model, "window_seconds", None) or DEFAULT_WINDOW
         head = getattr(model.model, "timeline_head", None)
-        self.head = head if isinstance(head, TimelineHead) and not model.has("score") else None
+        # A head is fitted to its model's own embeddings, which a user's class may have replaced.
+        fits = isinstance(head, TimelineHead) and own_stages(model.model) and not model.has("score")
+        self.head: TimelineHead | None = head if fits else None
 
     def vectors(self, clip: Clip) -> Seen:
         """Each window's unit-length embedding."""
-        return self._seen(clip, self.model.stages())
+        if self.head and (probe := self.model.probe_stages()):  # One pass serves the head too.
+            return self._kept(clip, "finished", lambda: self._both(clip, probe)[0])
+        return self._seen(clip, self.model.stages(), "vectors")
+
+    def head_inputs(self, clip: Clip) -> Seen:
+        """What a `TimelineHead` sees of each window."""
+        return self._both(clip, self.model.probe_stages())[1]
+
+    def _both(self, clip: Clip, probe: ProbeStages | None) -> tuple[Seen, Seen]:
+        """The embeddings, and a head's inputs.
+
+        For a probe those are from before its matrix. That has seen the labels of every recording,
+        so after it none could be left out to choose the head's settings.
+        """
+        if probe is None:
+            return (seen := self.vectors(clip)), seen
+        spans, rows = self._seen(clip, probe.frozen, "frozen")
+        frozen = torch.from_numpy(rows)
+        return Seen(spans, probe.finish(frozen).numpy()), Seen(spans, F.normalize(frozen).numpy())
 
     def scores(self, clip: Clip, texts: Sequence[str]) -> Seen:
         """Each window's score for each text."""
@@ -61,8 +82,9 @@ class Slider:
         """Settings that are not given are the model's own, if it learnt any."""
         learnt, cost, least = None, SWITCH_COST, MIN_DURATION
         if self.head:
-            spans, scores = self._cosines(seen := self.vectors(clip), texts)
-            learnt = self.head.evidence(spans, seen.rows, texts, scores)
+            vectors, inputs = self._both(clip, self.model.probe_stages())
+            spans, scores = self._cosines(vectors, texts)
+            learnt = self.head.evidence(spans, inputs.rows, texts, scores)
             cost, least = self.head.switch_cost, self.head.min_duration
         else:
             spans, scores = self.scores(clip, texts)
@@ -80,21 +102,19 @@ class Slider:
         embedded = self.model.embed_texts(texts, seen.rows.shape[1])
         return Seen(seen.windows, seen.rows @ embedded.numpy().T)
 
-    def _seen(self, clip: Clip, stages: Stages, texts: tuple[str, ...] = ()) -> Seen:
-        how = float(self.window), self.stride and float(self.stride), self.model.frames, texts
-        look = partial(self._look, clip, stages)
-        return self._through_cache(clip, (*how, type(stages).__name__), look)
+    def _seen(self, clip: Clip, stages: Stages, kind: object) -> Seen:
+        return self._kept(clip, (kind, type(stages).__name__), partial(self._look, clip, stages))
+
+    def _kept(self, clip: Clip, kind: object, compute: Callable[[], Seen]) -> Seen:
+        if not (self._caches and self.model.fingerprint):
+            return compute()
+        how = kind, float(self.window), self.stride and float(self.stride), self.model.frames
+        return WindowCache(self.model.fingerprint, self.decoder).get(clip, how, compute)
 
     def _look(self, clip: Clip, stages: Stages) -> Seen:
         video = clip.open(decoder=self.decoder)
         spans = self._windows(clip, video, stages)
         return Seen(np.array(spans), _gathered(video, spans, self.model.frames, stages))
-
-    @cached_property
-    def _through_cache(self) -> Callable[[Clip, object, Callable[[], Seen]], Seen]:
-        if self._caches and self.model.fingerprint:
-            return WindowCache(self.model.fingerprint, self.decoder).get
-        return lambda _clip, _how, compute: compute()
 
     def _windows(self, clip: Clip, video: Video, stages: Stages) -> list[Window]:
         frames = self.model.frames
