@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 
 import hoi_model
 from hoi_data import Clip, InputError, read_frames, read_manifest
@@ -76,8 +75,8 @@ def test_resuming_fits_the_head_again_to_the_best_checkpoint(run, probe, tmp_pat
     figures = iter([2, 1])
     config = probe("train.max_steps=4", "train.validate_every_steps=1")
     done = train(config, tmp_path / "run", resume=True, validate=lambda _: {"top1": next(figures)})
-    before, after = (hoi_model.load(each).timeline_head for each in (run, done.run))
-    assert done.best_step == 3 and not torch.equal(before.weight, after.weight)
+    last = hoi_model.load(done.run / "checkpoints/step-0000004.safetensors")
+    assert done.best_step == 3 and hoi_model.load(done.run).timeline_head and not last.timeline_head
 
 
 def test_a_few_clips_of_a_video_are_no_whole_recording(probe, kitchen, tmp_path):
