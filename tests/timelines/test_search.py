@@ -59,6 +59,14 @@ def test_a_second_query_opens_no_video_and_embed_writes_its_vectors(hoi, kitchen
     assert table.schema.metadata[b"precision"] == b"fp32"
 
 
+def test_only_the_page_reads_a_video_that_browsers_do_not_play(tmp_path, monkeypatch):
+    video = write_numbered(tmp_path / "a.mp4", range(30), codec="mpeg4")
+    search(Colours(), video, "open jar", out=tmp_path / "out")
+    assert (tmp_path / "out/hit-1.mp4").exists()
+    monkeypatch.setattr(av, "open", None)
+    assert search(Colours(), video, "pour tea").hits
+
+
 def test_the_command_lists_a_bad_recording_and_exits_1(hoi, kitchen, tmp_path):
     (tmp_path / "bad.mp4").write_bytes(b"bad")
     done = hoi("search", "bad.mp4", kitchen / "new", MODEL, "--text=open jar", "--json")

@@ -49,14 +49,15 @@ def playable(clip: Clip, copy: Path, decoder: str) -> Playable:
 
 
 def plays(video: Path) -> bool:
-    """A yes is kept on disk, so that a search of cached windows opens no video."""
-    mark = cache_folder() / "windows/playable" / source_stamp(video)
-    if mark.exists():
-        return True
-    if answer := plays_in_browsers(video):
-        with suppress(OSError):
-            mark.parent.mkdir(parents=True, exist_ok=True)
-            mark.touch()
+    """The answer is kept on disk, so that a search of cached windows opens no video."""
+    stem = cache_folder() / "windows/playable" / source_stamp(video)
+    marks = {answer: stem.with_suffix(".yes" if answer else ".no") for answer in (True, False)}
+    if known := [answer for answer, mark in marks.items() if mark.exists()]:
+        return known[0]
+    answer = plays_in_browsers(video)
+    with suppress(OSError):
+        stem.parent.mkdir(parents=True, exist_ok=True)
+        marks[answer].touch()
     return answer
 
 
