@@ -344,7 +344,7 @@ def test_a_result_from_before_a_correction_is_said_to_differ(tmp_path):
     path.write_text(json.dumps(record))
     notes = suite_notes(read_entries(folders)[0]["droid"])
     assert "also differ in negatives (epic against droid)," in notes[-1]
-    assert any(note.startswith("old: Its intervals treat clips as independent") for note in notes)
+    assert any(note.startswith("old: The intervals treat clips as independent") for note in notes)
 
 
 def test_a_report_is_replaced_only_when_asked(hoi, results):

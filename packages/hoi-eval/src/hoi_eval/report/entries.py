@@ -162,7 +162,7 @@ def _entry(
     protocol = {"precision": "fp32", **UNRECORDED.get(suite, {}), **figures["protocol"]}
     comparable = kind.is_as_published(count, protocol)
     if record["protocol"].get("intervals") != METHOD:
-        notes.append("Its intervals treat clips as independent. Score it again for wider ones.")
+        notes.append("The intervals treat clips as independent. Run hoi eval again for groups.")
     return Entry(
         name=name,
         folder=folder,
