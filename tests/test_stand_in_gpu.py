@@ -1,12 +1,15 @@
 """Each command on a stand-in GPU, to catch a misplaced tensor or a hidden wait."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 from building.conftest import make_clip, scene, small_sam2  # noqa: F401
 from hoi_data import World, write_manifest, write_world
+from hoi_data.devices import inference, precision_for
+from hoi_data.precision import current_precision
 from inpainting.conftest import manifests, networks, released  # noqa: F401
 from stand_in import stand_in_gpu
 from training import small
@@ -25,6 +28,22 @@ def test_the_stand_in_keeps_a_gpus_rules():
             x.numpy()
         x.sum().item(), x[x > 0], x.cpu().numpy(), torch.tensor([1], device="cuda")
         assert gpu.waits.total() == 4
+
+
+@pytest.mark.parametrize(
+    ("name", "declared", "chosen"),
+    [
+        ("auto", True, "bf16"),
+        ("auto", False, "fp32"),
+        ("bf16", False, "bf16"),
+        ("tf32", True, "tf32"),
+    ],
+)
+def test_a_users_model_gets_bf16_only_if_someone_asks(name, declared, chosen):
+    model = SimpleNamespace(device="cuda", takes_bf16=declared)
+    with stand_in_gpu(), inference(model, precision_for(model, name)):
+        assert current_precision(torch.device("cuda")) == chosen
+    assert not torch.backends.cuda.matmul.allow_tf32
 
 
 @pytest.mark.parametrize("keys", [[], ["model.train_blocks=1", "loss.action=1"]])

@@ -10,9 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from hoi_data.devices import device_of, inference
+from hoi_data.devices import inference, precision_for
 from hoi_data.errors import InputError
-from hoi_data.precision import choose_precision
 from hoi_data.resize import resize_mode
 
 PAPER_FRAMES = 16
@@ -83,7 +82,7 @@ class CheckedModel:
             )
         self.frames: int = frames or getattr(model, "num_frames", 0) or PAPER_FRAMES
         self.measure = "score" if self.has("score") else "cosine"
-        self.precision = choose_precision(precision, device_of(model))
+        self.precision = precision_for(model, precision)
         self._embedded_texts: dict[tuple[str, ...], Tensor] = {}
 
     def has(self, method: str) -> bool:

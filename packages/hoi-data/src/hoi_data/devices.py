@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext
 import torch
 
 from hoi_data.errors import InputError
-from hoi_data.precision import computing
+from hoi_data.precision import choose_precision, computing
 from hoi_data.ranks import local_rank
 
 
@@ -30,6 +30,12 @@ def device_of(model: object) -> torch.device:
         return torch.device(named)
     parameters = model.parameters() if isinstance(model, torch.nn.Module) else ()
     return next((parameter.device for parameter in parameters), torch.device("cpu"))
+
+
+def precision_for(model: object, name: str) -> str:
+    """`auto` is bf16 only for a model that has `takes_bf16`. Others may hand results to NumPy."""
+    wary = name == "auto" and not getattr(model, "takes_bf16", False)
+    return choose_precision("fp32" if wary else name, device_of(model))
 
 
 @contextmanager

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from hoi_data import InputError
-from hoi_data.devices import available_cores, device_of
+from hoi_data.devices import available_cores, precision_for
 from hoi_data.precision import choose_precision
 from hoi_data.progress import track
 from hoi_data.video import check_decoder
@@ -58,7 +58,7 @@ class Scorer(ABC):
 
     def __init__(self, model: Any, running: Running) -> None:
         self.model, self.running = model, running
-        self.precision = choose_precision(running.precision, device_of(model))
+        self.precision = precision_for(model, running.precision)
         self._batch_size, self._decoder = running.batch_size, running.decoder
         self._shard = running.shard
         self._faults: dict[Input, str] = {}

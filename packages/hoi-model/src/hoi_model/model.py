@@ -57,6 +57,7 @@ class HOIModel(nn.Module):
 
     any_frames = True
     """It takes clips of any length, not just `num_frames`."""
+    takes_bf16 = True
 
     def __init__(
         self,

@@ -20,6 +20,8 @@ FRAMES_PER_PASS = 64
 class TransformersModel(nn.Module):
     """Frames and texts go through the model's own processor."""
 
+    takes_bf16 = True
+
     def __init__(self, source: str, kind: str) -> None:
         from transformers import AutoProcessor
 

@@ -26,7 +26,7 @@ TEXTS_PER_PASS = 256
 
 
 class EgoVideo(nn.Module):
-    any_frames = True
+    any_frames = takes_bf16 = True
     resize_mode = "crop"
     folder: Path | None = None
     """The checkpoint's. A vocabulary in it saves a download."""
