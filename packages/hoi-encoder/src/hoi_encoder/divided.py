@@ -1,6 +1,6 @@
 """LaViLa's block: attention over time, attention over space, then an MLP."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 import torch.nn.functional as F
@@ -67,7 +67,7 @@ class DividedBlock(nn.Module):
             return _add_lean_mlp(self.mlp, self.mlp_norm, x)
         return x + self.mlp(self.mlp_norm(x))
 
-    def lean_layers(self, over_time: bool = True) -> Iterator[list[nn.Module]]:
+    def lean_layers(self, over_time: bool = True) -> Iterator[Sequence[nn.Module]]:
         """The layers that the lean path runs side by side, of each part that is frozen."""
         attentions = [(self.time_norm, self.time)] * over_time + [(self.space_norm, self.space)]
         for norm, part in attentions:

@@ -1,6 +1,6 @@
 """The lean path's weights, cast and merged ahead of the passes that use them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -30,7 +30,7 @@ class KeptWeights:
             for layers in groups:
                 vars(layers[0]).pop(KEPT, None)
 
-    def _weight(self, layers: list[Any]) -> Tensor:
+    def _weight(self, layers: Sequence[Any]) -> Tensor:
         # A callback may load other weights in the middle of a run.
         state = [(id(layer.weight), layer.weight._version) for layer in layers]
         if layers[0] not in self._bases or self._bases[layers[0]][0] != state:

@@ -55,7 +55,8 @@ def base_weight(layers: Sequence[Any], dtype: torch.dtype) -> Tensor:
 def merged_weight(layers: Sequence[Any], base: Tensor, dtype: torch.dtype) -> Tensor:
     """The layers' weights with their adapters added, one above the other: [sum of outputs, C]."""
     with torch.autocast(base.device.type, enabled=False):
-        return _with_adapters(base, *_adapters(layers), dtype)
+        down, up = _adapters(layers)
+        return _with_adapters(base, down, up, dtype)
 
 
 def _adapters(layers: Sequence[Any]) -> tuple[Tensor, Tensor] | tuple[None, None]:

@@ -1,6 +1,6 @@
 """LaViLa's video tower. It computes only the tubes that it is told are visible."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -120,7 +120,7 @@ class TimeSformer(VideoTower):
         loud = [p.count_nonzero() for block in timed for p in block.time.out.parameters()]
         return not loud or not torch.stack(loud).any()
 
-    def lean_layers(self) -> Iterator[list[nn.Module]]:
+    def lean_layers(self) -> Iterator[Sequence[nn.Module]]:
         """The groups of layers that `lean.py` runs as one."""
         blocks: Any = self.blocks if self.lean else []
         for index, block in enumerate(blocks):

@@ -34,13 +34,13 @@ class Compiled:
     @contextmanager
     def in_force(self) -> Iterator[None]:
         for part in self.parts:
-            part.forward = partial(self._run, part)
+            vars(part)["forward"] = partial(self._run, part)
         try:
             with torch._dynamo.config.patch(recompile_limit=GRAPHS_PER_CLASS):
                 yield
         finally:
             for part in self.parts:
-                del part.forward
+                del vars(part)["forward"]
 
     def _run(self, part: nn.Module, *inputs: Any, **named: Any) -> Any:
         forward = type(part).forward
