@@ -19,6 +19,7 @@ from dehoi_build import Settings, build, masks, select_clips
 from dehoi_build.features import Features
 from dehoi_build.inpainting.flow import FlowInpainter
 from dehoi_build.prompts import Target
+from dehoi_build.settings import SAM2_SIZE
 from dehoi_build.spool import Spool
 from dehoi_build.tracking import Tracker
 from dehoi_build.variants import cue_removals
@@ -93,7 +94,7 @@ def mask_quality(*sizes):
             (d.original[2], [d.hand_masks[2]], None, d.object_masks[2]) for d in world
         ],
     }
-    for size in sizes or [448]:
+    for size in sizes or [SAM2_SIZE]:
         tracker = Tracker(Settings.sam2, torch.device("cpu"), int(size))
         names = (*HANDS, "cereal box")
         targets = [Target(kind="hand", name=n, masks={0: truth[0][n].copy}) for n in names]

@@ -152,7 +152,7 @@ def test_a_testbed_of_the_first_release_resumes_as_it_was_built(make_clip, out, 
 
 def test_a_new_testbed_has_forearms(run):
     settings = run(limit=1)["settings"]
-    assert (settings["sam2_size"], settings["forearms"]) == (448, True)
+    assert (settings["sam2_size"], settings["forearms"]) == (576, True)
 
 
 def test_default_folders_keep_their_names():

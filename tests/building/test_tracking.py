@@ -151,7 +151,7 @@ def test_released_sam2_follows_real_hands(sample_data, precision):
         expected = masks.resize(truth[2559][name].draw(), frames.shape)
         iou = (track[1] & expected).sum() / (track[1] | expected).sum()
         print(f"{name}: IoU {iou:.3f}")
-        assert iou >= 0.95
+        assert iou >= 0.96
 
 
 def test_bf16_tracks_from_boxes_and_masks_as_float32_does(tracker, small_sam2, scene):

@@ -34,7 +34,7 @@ def build_dehoi(
     ] = "facebook/sam2.1-hiera-tiny",
     sam2_size: Annotated[
         int | None,
-        typer.Option(help="The size that SAM 2 works at: 448. Up to 1024 is finer, and slower."),
+        typer.Option(help="The size that SAM 2 works at: 576. Up to 1024 is finer, and slower."),
     ] = None,
     forearms: Annotated[
         bool | None,

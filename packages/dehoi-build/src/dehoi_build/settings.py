@@ -16,8 +16,8 @@ RANGES = {
     "crf": (0, 51),
     "sam2_size": (64, 1024),
 }
-SAM2_SIZE = 448
-"""SAM 2's attention windows tile this size without padding, and it is near that of most clips."""
+SAM2_SIZE = 576
+"""The least at which SAM 2 follows VISOR's hands as well as at its own 1024."""
 SAM2_STRIDE = 32
 FOR_NEW_TESTBEDS = {"sam2_size": SAM2_SIZE, "forearms": True}
 IN_FORMAT_1 = {"sam2_size": 1024, "forearms": False}
@@ -43,7 +43,7 @@ class Settings:
     """H.264 quality; 0 is lossless."""
     # Out of the `repr`, from which the folders of existing testbeds have their names.
     sam2_size: int | None = field(default=None, repr=False)
-    """The side of the square that SAM 2 sees. By default the testbed's own, or 448 in a new one."""
+    """The side of the square that SAM 2 sees. By default the testbed's own, or 576 in a new one."""
     forearms: bool | None = field(default=None, repr=False)
     """Whether a hand's box is extended along its arm. By default as in the testbed, or true."""
 
