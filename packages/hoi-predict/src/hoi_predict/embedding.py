@@ -117,10 +117,7 @@ def _parts(model: HOIModel, resized: list[Tensor]) -> dict[str, Tensor]:
 
 
 def _embed_windows(scorer: Scorer, clips: Sequence[Clip]) -> Embeddings:
-    # Copies, since the cache's rows each hold a file open.
-    done, skipped = for_each_clip(
-        clips, "Embedding", lambda clip: [np.array(part) for part in scorer.slider.vectors(clip)]
-    )
+    done, skipped = for_each_clip(clips, "Embedding", lambda c: scorer.slider.vectors(c).copy())
     require_some(done, skipped)
     spans, vectors = map(np.concatenate, zip(*done.values(), strict=True))
     return Embeddings(

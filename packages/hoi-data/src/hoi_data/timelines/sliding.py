@@ -58,8 +58,8 @@ class Slider:
         so after it none could be left out to choose the head's settings.
         """
         if probe is None:
-            return (seen := self.vectors(clip)), seen
-        spans, rows = self._seen(clip, probe.frozen, "frozen")
+            return (seen := self.vectors(clip).copy()), seen
+        spans, rows = self._seen(clip, probe.frozen, "frozen").copy()
         frozen = torch.from_numpy(rows)
         return Seen(spans, probe.finish(frozen).numpy()), Seen(spans, F.normalize(frozen).numpy())
 
@@ -67,7 +67,7 @@ class Slider:
         """Each window's score for each text."""
         if self.model.has("score"):
             stages = Stages.whole(lambda clips: self.model.score(clips, texts))
-            return self._seen(clip, stages, tuple(texts))
+            return self._seen(clip, stages, tuple(texts)).copy()
         return self._cosines(self.vectors(clip), texts)
 
     def timeline(
@@ -91,7 +91,7 @@ class Slider:
         return Timeline(
             windows=[(start, end) for start, end in spans.tolist()],
             texts=list(texts),
-            scores=np.ascontiguousarray(scores),
+            scores=scores,
             threshold=threshold,
             switch_cost=cost if switch_cost is None else switch_cost,
             min_duration=least if min_duration is None else min_duration,
@@ -100,7 +100,8 @@ class Slider:
 
     def _cosines(self, seen: Seen, texts: Sequence[str]) -> Seen:
         embedded = self.model.embed_texts(texts, seen.rows.shape[1])
-        return Seen(seen.windows, seen.rows @ embedded.numpy().T)
+        cosines = seen.rows @ embedded.numpy().T
+        return Seen(seen.windows.copy(), cosines)
 
     def _seen(self, clip: Clip, stages: Stages, kind: object) -> Seen:
         return self._kept(clip, (kind, type(stages).__name__), partial(self._look, clip, stages))
