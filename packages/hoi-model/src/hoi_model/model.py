@@ -20,7 +20,7 @@ from hoi_data.timelines.head import TimelineHead
 from hoi_encoder import ReconstructionDecoder, TextTower, VideoTower, add_lora, merge_lora
 from hoi_hda import HDADecoder
 from hoi_mask import tubelet_sets
-from hoi_model.digests import digest, identity
+from hoi_model.digests import digest, quick_identity
 from hoi_model.features import FeatureCache
 from hoi_model.spec import ModelSpec
 from hoi_model.stages import probe_stages, stages
@@ -124,7 +124,7 @@ class HOIModel(nn.Module):
     def fingerprint(self) -> str:
         """A digest of the weights as they are now, the architecture and the preprocessing."""
         settings = [asdict(replace(self.spec, base=None)), self.tower_behaviour()]
-        return identity(settings, self.state_dict())
+        return quick_identity(settings, self.state_dict())
 
     def tower_behaviour(self) -> str | None:
         """A user's tower may be edited between runs, so its output stands for its code."""
