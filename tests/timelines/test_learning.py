@@ -83,7 +83,7 @@ def test_a_few_clips_of_a_video_are_no_whole_recording(probe, kitchen, tmp_path)
     few = [replace(c, end=c.start + 0.75) for c in read_manifest(kitchen / "train.csv")[:3]]
     model = hoi_model.load(train(probe(), tmp_path / "a", data=few).run)
     assert (model.timeline_head, model.window_seconds) == (None, 0.75)
-    told = train(probe("data.whole_recordings=true"), tmp_path / "b", data=few)
+    told = train(probe("data.whole_recordings=true"), tmp_path / "a", data=few, resume=True)
     assert hoi_model.load(told.run).timeline_head.classes == ["open", "pour", "stir"]
     with pytest.raises(InputError, match="Give a manifest"):
         train(small.config("data.whole_recordings=true"), tmp_path / "c")

@@ -57,6 +57,11 @@ def learn_timeline(
     if options.whole_recordings is False or not isinstance(data, ManifestSet):
         return
     if not (whole := list(_whole_recordings(data.clips, bool(options.whole_recordings)))):
+        if len({clip.video for clip in data.clips}) < sum(bool(clip.start) for clip in data.clips):
+            log.info(
+                "The clips cover under half of their videos, so idle time is not learnt. If the "
+                "rest is idle, add --resume data.whole_recordings=true to the same command."
+            )
         return
     file = default_checkpoint(run)
     if head := checkpoint.read_head(file):  # The run had already finished.
