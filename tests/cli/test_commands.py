@@ -22,6 +22,7 @@ def test_help_imports_no_torch():
     assert "build-dehoi" in done.stdout and "typer" in imported and "torch" not in imported
 
 
+@pytest.mark.slow
 def test_the_demo_learns_each_cue(hoi, tmp_path):
     result = json.loads(hoi("demo", "--out", "demo", "--json").stdout)
     accuracy = {kind: value / result["chance"] for kind, value in result["verb_accuracy"].items()}

@@ -75,6 +75,7 @@ def test_bf16_is_as_accurate_as_on_peft(device="cpu"):
     assert 0 < error(lean) < 1.5 * error(plain)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bf16", [False, True])
 def test_compiles_without_a_graph_break(bf16):
     lean, plain = pair()
@@ -130,6 +131,7 @@ def test_merged_adapters_are_not_counted_twice():
     assert_close(lean(pixels), plain(pixels))
 
 
+@pytest.mark.slow
 def test_blocks_share_their_compiled_graph():
     encoder, graphs = TimeSformer(replace(pair()[0].config, depth=5)), []
     add_lora(encoder)
