@@ -47,11 +47,13 @@ def _filtered(pixels: Value, sides: Value, mode: str) -> Value:
         _weights(op.Gather(op.Shape(pixels, start=2), axis), op.Gather(sides, axis), mode)
         for axis in (op.Constant(value_int=0), op.Constant(value_int=1))
     )
-    return _to_bytes(op.MatMul(down, _to_bytes(op.MatMul(pixels, op.Transpose(across)))))
+    # The sums have up to 30 bits, and in float32 a few would round the other way.
+    rows = _to_bytes(op.MatMul(op.Cast(pixels, to=TensorProto.DOUBLE), op.Transpose(across)))
+    return op.Cast(_to_bytes(op.MatMul(down, rows)), to=TensorProto.FLOAT)
 
 
 def _weights(old: Value, new: Value, mode: str) -> Value:
-    """The float32 [new, old] matrix that resamples one axis."""
+    """The float64 [new, old] matrix that resamples one axis."""
     old, new = (op.Cast(length, to=TensorProto.DOUBLE) for length in (old, new))
     sources, targets = (op.Range(_real(0.5), length, _real(1)) for length in (old, new))
     scale = op.Div(old, new)
@@ -64,7 +66,7 @@ def _weights(old: Value, new: Value, mode: str) -> Value:
     fits = op.Less(op.Mul(op.ReduceMax(weights, keepdims=0), units), _real(2**15 - 0.5))
     unit = op.ReduceMax(op.Mul(units, op.Cast(fits, to=TensorProto.DOUBLE)))
     rounded = op.Mul(op.Sign(weights), op.Floor(op.Add(op.Abs(op.Mul(weights, unit)), _real(0.5))))
-    return op.Cast(op.Div(rounded, unit), to=TensorProto.FLOAT)
+    return op.Div(rounded, unit)
 
 
 def _cubic(distances: Value) -> Value:
@@ -80,8 +82,7 @@ def _ramp(distances: Value, reach: float) -> Value:
 
 
 def _to_bytes(pixels: Value) -> Value:
-    half, black, white = (op.Constant(value_float=level) for level in (0.5, 0.0, 255.0))
-    return op.Clip(op.Floor(op.Add(pixels, half)), black, white)
+    return op.Clip(op.Floor(op.Add(pixels, _real(0.5))), _real(0), _real(255))
 
 
 def _whole(*values: int) -> Value:
