@@ -117,7 +117,7 @@ def _parts(model: HOIModel, resized: list[Tensor]) -> dict[str, Tensor]:
 
 
 def _embed_windows(scorer: Scorer, clips: Sequence[Clip]) -> Embeddings:
-    done, skipped = for_each_clip(clips, "Embedding", lambda c: scorer.slider.vectors(c).copy())
+    done, skipped = for_each_clip(clips, "Embedding", scorer.slider.vectors)
     require_some(done, skipped)
     spans, vectors = map(np.concatenate, zip(*done.values(), strict=True))
     return Embeddings(

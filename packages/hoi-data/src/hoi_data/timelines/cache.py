@@ -26,9 +26,6 @@ class Seen(NamedTuple):
     rows: np.ndarray
     """float32 [N, E] vectors, or [N, texts] scores."""
 
-    def copy(self) -> "Seen":
-        return Seen(self.windows.copy(), self.rows.copy())
-
 
 class WindowCache:
     """A file for each recording, named by all that its rows depend on, so none can be stale."""
@@ -38,16 +35,12 @@ class WindowCache:
         self.folder = cache_folder() / "windows" / model
 
     def get(self, clip: Clip, how: object, compute: Callable[[], Seen]) -> Seen:
-        """`how` is plain values that tell one `compute` from another.
-
-        What comes from the cache is read-only, and holds its file open. Copy what is to be kept.
-        """
+        """`how` is plain values that tell one `compute` from another."""
         name = _digest(source_stamp(clip.video), clip.start, clip.end, clip.fps, how)
         file = self.folder / f"{name}.npy"
         if file.exists():
             try:
-                # Mapped, since a search uses each number once and a copy would take longer.
-                table = np.asarray(np.load(file, mmap_mode="r"))
+                table = np.load(file)
                 return Seen(table["window"], table["row"])
             except (OSError, ValueError, IndexError, EOFError) as error:
                 if is_device_fault(error):

@@ -58,8 +58,8 @@ class Slider:
         so after it none could be left out to choose the head's settings.
         """
         if probe is None:
-            return (seen := self.vectors(clip).copy()), seen
-        spans, rows = self._seen(clip, probe.frozen, "frozen").copy()
+            return (seen := self.vectors(clip)), seen
+        spans, rows = self._seen(clip, probe.frozen, "frozen")
         frozen = torch.from_numpy(rows)
         return Seen(spans, probe.finish(frozen).numpy()), Seen(spans, F.normalize(frozen).numpy())
 
@@ -67,7 +67,7 @@ class Slider:
         """Each window's score for each text."""
         if self.model.has("score"):
             stages = Stages.whole(lambda clips: self.model.score(clips, texts))
-            return self._seen(clip, stages, tuple(texts)).copy()
+            return self._seen(clip, stages, tuple(texts))
         return self._cosines(self.vectors(clip), texts)
 
     def timeline(
@@ -101,7 +101,7 @@ class Slider:
     def _cosines(self, seen: Seen, texts: Sequence[str]) -> Seen:
         embedded = self.model.embed_texts(texts, seen.rows.shape[1])
         cosines = seen.rows @ embedded.numpy().T
-        return Seen(seen.windows.copy(), cosines)
+        return Seen(seen.windows.copy(), cosines)  # A view would keep the vectors alive.
 
     def _seen(self, clip: Clip, stages: Stages, kind: object) -> Seen:
         return self._kept(clip, (kind, type(stages).__name__), partial(self._look, clip, stages))
