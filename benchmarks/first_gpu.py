@@ -52,6 +52,7 @@ def _run(command: list[str], log: Path, seconds: float) -> str | None:
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join(filter(None, paths)),
         "PYTHONUNBUFFERED": "1",
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
     }
     with log.open("w") as file:
         try:

@@ -28,8 +28,13 @@ def test_the_roofline_counts_the_compiled_step():
 
 @pytest.mark.slow
 def test_the_first_gpu_command_needs_no_library_that_it_does_not_list(tmp_path, monkeypatch):
-    blocked = "hydra omegaconf lap open_clip av pydantic"
+    blocked = "hydra omegaconf lap open_clip av ijson"
     lines = f"import sys; sys.modules.update(dict.fromkeys({blocked.split()}))"
+    lines += """
+import importlib.metadata as installed
+real = installed.version
+installed.version = lambda name: real("not-installed" if "hoi" in name else name)
+"""
     (tmp_path / "sitecustomize.py").write_text(lines)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     with pytest.raises(typer.Exit) as ended:

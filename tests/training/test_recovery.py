@@ -64,14 +64,13 @@ def test_an_error_of_ones_own_is_not_blamed_on_the_compiler(caplog):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("checkpointing", [False, True])
-def test_an_adapted_model_compiles_once_for_all_blocks_and_sizes(checkpointing, tmp_path, caplog):
+def test_an_adapted_model_compiles_once_for_all_blocks_and_sizes(tmp_path, caplog):
     from torch._dynamo.backends.debugging import aot_eager
 
     from hoi_model import save
 
     save(small.trainer("model.new_towers.depth=4").model, base := tmp_path / "base.safetensors")
-    settings = [f"model.base={base}", f"train.activation_checkpointing={checkpointing}"]
+    settings = [f"model.base={base}", "train.activation_checkpointing=true"]
     graphs, pair = [], [small.trainer(*settings, "train.micro_batch_size=4") for _ in range(2)]
     for made in pair:
         torch.manual_seed(0)

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Callable
+from functools import cache
 from importlib.metadata import version
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from hoi_data.video import READING_VERSION
 
 log = logging.getLogger(__name__)
 
-RELEASE = version("hoi-data")
+_version = cache(version)
 
 
 class Seen(NamedTuple):
@@ -31,7 +32,7 @@ class WindowCache:
     """A file for each recording, named by all that its rows depend on, so none can be stale."""
 
     def __init__(self, fingerprint: str, decoder: str) -> None:
-        model = _digest(fingerprint, decoder, READING_VERSION, RELEASE)
+        model = _digest(fingerprint, decoder, READING_VERSION, _version("hoi-data"))
         self.folder = cache_folder() / "windows" / model
 
     def get(self, clip: Clip, how: object, compute: Callable[[], Seen]) -> Seen:
