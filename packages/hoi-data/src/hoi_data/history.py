@@ -1,6 +1,6 @@
 """What a run was trained on: its texts to rank, and its footage to keep out of tests."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -74,15 +74,16 @@ def read_history(model: StrPath) -> Seen:
 
 def read_recipe(model: StrPath) -> dict[str, Any]:
     """The config of a run, or of a checkpoint in one, by dotted key. Empty for any other model."""
-
-    def leaves(node: Any, *path: str) -> Iterator[tuple[str, Any]]:
-        if not isinstance(node, dict):
-            yield ".".join(path), node
-            return
-        for name, child in node.items():
-            yield from leaves(child, *path, str(name))
-
     return dict(leaves(_config(run))) if (run := find_run(model)) else {}
+
+
+def leaves(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value of a nested config, by its dotted key."""
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
 
 
 def _own_history(run: Path) -> Seen:
@@ -90,7 +91,7 @@ def _own_history(run: Path) -> Seen:
     with suppress(InputError):
         record = read_json(run / RUN_RECORD)
         sizes = [len(record.get(kind, ())) for kind in ("verbs", "nouns")]
-        # Up to 0.2, runs took EgoClip's tags as they are, and did not say so.
+        # In version 0.1.0, runs took EgoClip's tags as they are, and did not say so.
         if sizes == [VERB_CLASSES, NOUN_CLASSES] and not _says_how_tags_were_used(run):
             return replace(seen, noun_tags=("raw",))
     return seen

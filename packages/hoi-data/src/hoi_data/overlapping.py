@@ -39,13 +39,15 @@ def one_ahead(items: Iterator[T]) -> Generator[T]:
             yield item
 
 
-def map_ahead(function: Callable[[T], U], items: Iterable[T]) -> Generator[U]:
-    """`map`, in order, by a thread for each core."""
+def map_ahead(
+    function: Callable[[T], U], items: Iterable[T], depth: int | None = None
+) -> Generator[U]:
+    """`map`, in order, by a thread for each core. It keeps `depth` results ready, or one each."""
     pending: deque[Future[U]] = deque()
     with ThreadPoolExecutor(readers := min(MAX_READERS, available_cores())) as pool:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > readers:
+            if len(pending) > (depth or readers):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -10,14 +10,18 @@ from hoi_data.errors import InputError
 PRECISIONS = ("auto", "bf16", "tf32", "fp32")
 
 
+def check_precision(name: str) -> None:
+    if name not in PRECISIONS:
+        raise InputError(f"Unknown precision {name!r}. Choose from {', '.join(PRECISIONS)}.")
+
+
 def choose_precision(name: str, device: torch.device) -> str:
     """What `name` comes to on `device`: `bf16`, `tf32` or `fp32`. Results record this one.
 
     `auto` is bf16 on a GPU that has it in hardware. On a CPU it is fp32, so that a score does not
     depend on the processor's make.
     """
-    if name not in PRECISIONS:
-        raise InputError(f"Unknown precision {name!r}. Choose from {', '.join(PRECISIONS)}.")
+    check_precision(name)
     # Both formats came with Ampere.
     recent = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
     if name == "auto":

@@ -58,4 +58,9 @@ def source_stamp(source: Path) -> str:
         return uuid.uuid4().hex  # Matches nothing. Reading the source will say what is wrong.
     # The change time catches a copy that kept the size and the modification time.
     facts = [(name, state.st_size, state.st_mtime_ns, state.st_ctime_ns) for name, state in states]
-    return hashlib.sha256(ascii((str(source.resolve()), facts)).encode()).hexdigest()[:32]
+    return cache_key(str(source.resolve()), facts)
+
+
+def cache_key(*parts: object) -> str:
+    """A name for all that a cache's entry depends on, given as plain values."""
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]

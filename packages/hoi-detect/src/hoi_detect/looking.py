@@ -1,7 +1,7 @@
 """Streaming clips' frames through a detector in batches, in bounded memory."""
 
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import groupby, islice
 from typing import Any
@@ -11,6 +11,7 @@ import torch
 
 from hoi_data import Clip, InputError
 from hoi_data.cues import read_cues
+from hoi_data.overlapping import one_ahead
 from hoi_data.video import Video
 from hoi_detect.detectors import Detector
 from hoi_detect.gallery import shown_frames, thumbnail
@@ -43,10 +44,8 @@ def look_at(
 ) -> Iterator[Look]:
     """Each clip once its last frame is seen. The next batch is decoded meanwhile."""
     stream = (item for clip in clips for item in _read(Look(clip), settings, video_decoder))
-    with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(list, islice(stream, batch_size))
-        while batch := coming.result():
-            coming = reader.submit(list, islice(stream, batch_size))
+    with closing(one_ahead(iter(lambda: list(islice(stream, batch_size)), []))) as batches:
+        for batch in batches:
             # Only frames of one shape can be stacked. None stands for a clip that failed.
             for shape, group in groupby(batch, lambda item: getattr(item[1], "shape", None)):
                 looks, images = zip(*group, strict=True)

@@ -1,6 +1,5 @@
 """Embeddings kept on disk, under keys that cover the model, the source file and the frames."""
 
-import hashlib
 import logging
 import time
 import uuid
@@ -13,7 +12,7 @@ import numpy as np
 
 from hoi_data.downloads import cache_folder
 from hoi_data.files import atomic
-from hoi_data.versions import source_stamp
+from hoi_data.versions import cache_key, source_stamp
 from hoi_data.video import READING_VERSION
 from hoi_eval.shots import Input
 
@@ -31,7 +30,7 @@ class EmbeddingCache:
 
     def __init__(self, identity: object, decoder: str) -> None:
         """`identity` holds all that makes this model's embeddings differ from another's."""
-        model = _digest(identity, READING_VERSION, version("hoi-data"), version("hoi-eval"))
+        model = cache_key(identity, READING_VERSION, version("hoi-data"), version("hoi-eval"))
         self.folder = cache_folder() / "embeddings" / model
         self._decoder = decoder
         self._stamps: dict[Path, str] = {}
@@ -40,10 +39,12 @@ class EmbeddingCache:
 
     def key(self, item: Input) -> str:
         if isinstance(item, str):
-            return _digest(item)
+            return cache_key(item)
         for source in set(item.sources) - self._stamps.keys():
             self._stamps[source] = source_stamp(source)
-        return _digest([self._stamps[path] for path in item.sources], item.selection, self._decoder)
+        return cache_key(
+            [self._stamps[path] for path in item.sources], item.selection, self._decoder
+        )
 
     def load(self, keys: Collection[str]) -> dict[str, np.ndarray]:
         """The stored [E] vectors of those `keys` that have one."""
@@ -73,7 +74,3 @@ class EmbeddingCache:
                 np.savez(partial, keys=list(unsaved), vectors=np.stack(list(unsaved.values())))
         except OSError as error:  # The scores do not depend on the cache.
             log.warning("Embeddings are not being cached (%s). Set HOI_CACHE elsewhere.", error)
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]

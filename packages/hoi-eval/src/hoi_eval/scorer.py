@@ -1,9 +1,7 @@
 """A model as a suite sees it: something that says how well clips and texts go together."""
 
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any, TypeVar
@@ -13,8 +11,9 @@ import torch
 from torch import Tensor
 
 from hoi_data import InputError
-from hoi_data.devices import available_cores, precision_for
-from hoi_data.precision import choose_precision
+from hoi_data.devices import precision_for
+from hoi_data.overlapping import map_ahead
+from hoi_data.precision import check_precision
 from hoi_data.progress import track
 from hoi_data.video import check_decoder
 from hoi_eval.scores import require_some
@@ -28,7 +27,6 @@ Block = tuple[Sequence[Input], Sequence[Input]]
 BATCH_SIZE = 8
 TEXTS_PER_CLIP = 16
 """Texts are cheap, so their batches are this many times as large."""
-MAX_READERS = 8
 TIE = 1e-6
 """How far float32 results of about 1 differ between batch sizes."""
 
@@ -45,7 +43,7 @@ class Running:
 
     def __post_init__(self) -> None:
         check_decoder(self.decoder)
-        choose_precision(self.precision, torch.device("cpu"))
+        check_precision(self.precision)
         if self.batch_size < 1:
             raise InputError(f"The batch size is {self.batch_size}. Give 1 or more.")
 
@@ -113,7 +111,7 @@ class Scorer(ABC):
                 return str(error)
             return torch.stack(list(map(prepare, frames))) if prepare else frames
 
-        reads = zip(shots, _ahead(read, shots, self._batch_size), strict=True)
+        reads = zip(shots, map_ahead(read, shots, self._batch_size), strict=True)
         return track(reads, label, len(shots))
 
 
@@ -126,15 +124,3 @@ def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
     rest = iter(items)
     while batch := list(islice(rest, size)):
         yield batch
-
-
-def _ahead(read: Callable[[Shot], T], shots: Sequence[Shot], depth: int) -> Iterator[T]:
-    """`map`, by threads that keep `depth` results ready."""
-    pending: deque[Future[T]] = deque()
-    with ThreadPoolExecutor(min(MAX_READERS, available_cores())) as pool:
-        for shot in shots:
-            pending.append(pool.submit(read, shot))
-            if len(pending) > depth:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()

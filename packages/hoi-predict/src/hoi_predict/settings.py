@@ -2,11 +2,9 @@
 
 from dataclasses import dataclass
 
-import torch
-
 from hoi_data import InputError
 from hoi_data.files import StrPath
-from hoi_data.precision import choose_precision
+from hoi_data.precision import check_precision
 from hoi_data.timelines.timeline import check_decoding
 from hoi_data.timelines.windows import check_lengths
 from hoi_data.video import check_decoder
@@ -43,7 +41,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_decoder(self.video_decoder)
-        choose_precision(self.precision, torch.device("cpu"))
+        check_precision(self.precision)
         check_lengths(self.window, self.stride)
         check_decoding(self.threshold, self.switch_cost, self.min_duration)
         if self.frames is not None and self.frames < 1:

@@ -17,9 +17,9 @@ from omegaconf.errors import OmegaConfBaseException
 
 from hoi_data import InputError
 from hoi_data.files import StrPath, check_format_version, read_json, read_text
-from hoi_data.history import RUN_CONFIG, RUN_RECORD
+from hoi_data.history import RUN_CONFIG, RUN_RECORD, leaves
 from hoi_model.options import NamedLoss
-from hoi_train.config import CONFIGS, RUN_FORMAT_VERSION, config_names, flatten, leaves
+from hoi_train.config import CONFIGS, RUN_FORMAT_VERSION, config_names, flatten
 from hoi_train.schema import Config
 
 ROOT = "hoi_train_root"

@@ -1,7 +1,7 @@
 """Composing a `Config` from a name or a file, and `key=value` overrides."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from importlib.resources import files
 from itertools import product
@@ -10,7 +10,7 @@ from typing import Any, cast
 
 from hoi_data import InputError
 from hoi_data.files import StrPath, safe_name
-from hoi_data.history import RUN_CONFIG
+from hoi_data.history import RUN_CONFIG, leaves
 from hoi_train.schema import Config
 
 CONFIGS = "hoi_train.configs"
@@ -94,11 +94,3 @@ def to_yaml(config: Config) -> str:
     from omegaconf import OmegaConf
 
     return OmegaConf.to_yaml(asdict(config))
-
-
-def leaves(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in tree.items():
-        if isinstance(value, Mapping):
-            yield from leaves(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value

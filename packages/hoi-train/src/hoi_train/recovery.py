@@ -7,7 +7,6 @@ import gc
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import TypeVar
 
 import torch
 
@@ -17,8 +16,6 @@ from hoi_train.compiling import Compiled
 from hoi_train.ranks import Ranks
 
 log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 HEADROOM = 2**30
 """Bytes left to NCCL, cuBLAS and kernels' code, which cannot take them from PyTorch's pool."""
@@ -44,11 +41,11 @@ class Recovery:
         size = self.size or max(clips, 1)
         return [slice(first, first + size) for first in range(0, clips, size)]
 
-    def persist(self, attempt: Callable[[], T], clips: int) -> T:
+    def persist(self, attempt: Callable[[], None], clips: int) -> None:
         """Call `attempt` until it succeeds on every rank. `clips` is the most that one has."""
         while True:
             try:
-                result = attempt()
+                attempt()
                 break
             except _Again as again:
                 if again.out_of_memory:
@@ -56,7 +53,6 @@ class Recovery:
             gc.collect()  # Only now has the error let go of the failed pass's tensors.
             torch.cuda.empty_cache()
         self._report(clips)
-        return result
 
     @contextmanager
     def on_every_rank(self) -> Iterator[None]:

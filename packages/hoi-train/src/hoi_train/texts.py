@@ -43,10 +43,8 @@ class StepTexts:
             self.rows = {}
             if len(self.table) < (room := max(KEPT_TEXTS, len(texts))):
                 self.table = self.table.new_empty(room, self.table.shape[1])
-        new, first = (
-            [text for text in dict.fromkeys(texts) if text not in self.rows],
-            len(self.rows),
-        )
+        new = [text for text in dict.fromkeys(texts) if text not in self.rows]
+        first = len(self.rows)
         self.table[first : first + len(new)] = self._features(new, self.new_per_pass)
         self.rows |= {text: first + index for index, text in enumerate(new)}
         rows = torch.tensor([self.rows[text] for text in texts], dtype=torch.int64)

@@ -1,6 +1,5 @@
 """What a model made of a recording's windows, kept on disk so that it is read only once."""
 
-import hashlib
 import logging
 from collections.abc import Callable
 from functools import cache
@@ -13,7 +12,7 @@ from hoi_data.clips import Clip
 from hoi_data.downloads import cache_folder
 from hoi_data.errors import is_device_fault
 from hoi_data.files import atomic
-from hoi_data.versions import source_stamp
+from hoi_data.versions import cache_key, source_stamp
 from hoi_data.video import READING_VERSION
 
 log = logging.getLogger(__name__)
@@ -32,12 +31,12 @@ class WindowCache:
     """A file for each recording, named by all that its rows depend on, so none can be stale."""
 
     def __init__(self, fingerprint: str, decoder: str) -> None:
-        model = _digest(fingerprint, decoder, READING_VERSION, _version("hoi-data"))
+        model = cache_key(fingerprint, decoder, READING_VERSION, _version("hoi-data"))
         self.folder = cache_folder() / "windows" / model
 
     def get(self, clip: Clip, how: object, compute: Callable[[], Seen]) -> Seen:
         """`how` is plain values that tell one `compute` from another."""
-        name = _digest(source_stamp(clip.video), clip.start, clip.end, clip.fps, how)
+        name = cache_key(source_stamp(clip.video), clip.start, clip.end, clip.fps, how)
         file = self.folder / f"{name}.npy"
         if file.exists():
             try:
@@ -56,7 +55,3 @@ class WindowCache:
         except OSError as error:  # No result depends on the cache.
             log.warning("Windows are not being cached (%s). Set HOI_CACHE elsewhere.", error)
         return seen
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]

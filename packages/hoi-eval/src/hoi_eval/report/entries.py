@@ -19,7 +19,7 @@ from hoi_eval.suites.base import Suite
 
 Interval = tuple[float, float]
 
-# What results up to 0.2 did, without recording it.
+# What results of version 0.1.0 did, without recording it.
 UNRECORDED: dict[str, dict[str, str]] = {
     "droid": {"negatives": "droid"},
     "egomcq": {"frame_rule": "segment middles"},

@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from hoi_encoder.layers import attend
+
 IMAGE_SIZE = 224
 HEADS = 16
 """Neither can be read from the shapes in a checkpoint."""
@@ -26,12 +28,6 @@ class VisionConfig:
         return (IMAGE_SIZE // self.patch_size) ** 2
 
 
-def _attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    """[B, M, D] queries over [B, N, D] keys and values, to [B, M, D]."""
-    q, k, v = (each.unflatten(2, (HEADS, -1)).transpose(1, 2) for each in (q, k, v))
-    return F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
-
-
 class Block(nn.Module):
     def __init__(self, width: int, mlp_width: int) -> None:
         super().__init__()
@@ -45,7 +41,7 @@ class Block(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         """[B, N, D] to the same."""
         q, k, v = self.qkv(self.norm1(tokens)).chunk(3, dim=2)
-        attended = _attend(self.q_norm(q.float()), self.k_norm(k.float()), v)
+        attended = attend(self.q_norm(q.float()), self.k_norm(k.float()), v, HEADS)
         tokens = tokens + self.ls1 * self.proj(attended)
         # The release runs flash-attn's fused MLP, whose GELU is this one and not the exact one.
         hidden = F.gelu(self.fc1(self.norm2(tokens)), approximate="tanh")
@@ -65,7 +61,7 @@ class Pool(nn.Module):
         """[B, N, D] to [B, pooled_width]."""
         q = self.q(self.norm1_q(tokens.mean(dim=1, keepdim=True)))
         k, v = self.k(self.norm1_k(tokens)), self.v(self.norm1_v(tokens))
-        return self.proj(_attend(q, k, v)[:, 0])
+        return self.proj(attend(q, k, v, HEADS)[:, 0])
 
 
 class Vision(nn.Module):
