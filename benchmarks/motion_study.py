@@ -1,7 +1,7 @@
 """A recipe on recordings or labs that it has not seen, and the paper's claim on real video.
 
     uv run python -m benchmarks.motion_study held-out CLIPS --out OUT
-    uv run python -m benchmarks.motion_study masking CLIPS TESTBED --scored-on GROUP --out OUT
+    uv run python -m benchmarks.motion_study masking CLIPS TESTBED... --out OUT
 
 Every run is scored at its last step, so the clips that are scored choose nothing. A rerun
 continues, and all runs share the frozen towers' features through the cache.
@@ -19,7 +19,7 @@ from scipy import stats
 from benchmarks.harness import markdown
 from hoi_core.files import read_json, write_json, write_text
 from hoi_data import Clip, read_manifest, write_manifest
-from hoi_data.testbeds import HAND_CENTRIC, OBJECT_CENTRIC, ORIGINAL, manifest
+from hoi_data.testbeds import HAND_CENTRIC, NEITHER, OBJECT_CENTRIC, ORIGINAL
 from hoi_eval import evaluate
 from hoi_model import HOIModel
 from hoi_train import Callback, Training, load_config, train
@@ -30,7 +30,12 @@ ARMS = {
     "Random": ["mask.ratio=0.5", "mask.strategy=random"],
     "Hand-object": ["mask.ratio=0.5"],
 }
-VARIANTS = {ORIGINAL: "Whole", HAND_CENTRIC: "Hands only", OBJECT_CENTRIC: "Object only"}
+VARIANTS = {
+    ORIGINAL: "Whole",
+    HAND_CENTRIC: "Hands only",
+    OBJECT_CENTRIC: "Object only",
+    NEITHER: "Neither",
+}
 
 Marks = dict[str, dict[str, float]]
 """For each measure, whether each clip was right."""
@@ -73,43 +78,58 @@ def held_out(
         for title, own in parts.items()
         if own
     ]
-    report(out, ["Clips", *marks], rows)
+    report(out, markdown(["Clips", *marks], rows))
 
 
 @app.command()
 def masking(
     data: Path,
-    testbed: Path,
+    testbeds: list[Path],
     out: Out,
-    scored_on: Annotated[list[str], typer.Option(help="A group to leave out.")],
+    folds: Annotated[int, typer.Option(min=2, help="The groups are dealt into this many.")] = 2,
     seeds: int = 3,
     settings: Settings = None,
 ) -> None:
-    """Train each arm on the other groups. Name the verb, given the noun, in a testbed of `data`."""
+    """Train each arm without each fold. Name the verb, given the noun, in testbeds of `data`."""
     clips = read_manifest(data)
-    rest = [clip for clip in clips if group_of(clip) not in scored_on]
-    tested = {clip.id for clip in clips if group_of(clip) in scored_on}
-    for variant in VARIANTS:  # The whole clips are the source's, whose features are cached.
-        source = clips if variant == ORIGINAL else read_manifest(manifest(testbed, variant))
-        write_manifest(manifest(out / "testbed", variant), [c for c in source if c.id in tested])
+    groups = sorted({*map(group_of, clips)})
+    fold_of = {clip.id: groups.index(group_of(clip)) % folds for clip in clips}
+    measures = {
+        f"{place}/{variant}": (place, variant) for place in testbeds for variant in VARIANTS
+    }
 
     def score(model: HOIModel, precision: str) -> Marks:
         how = {"frames": model.num_frames, "precision": precision, "cache": False}
-        rows = evaluate(model, "dehoi", out / "testbed", **how).predictions
-        return {v: {r["id"]: r["correct"] for r in rows if r["task"] == v} for v in VARIANTS}
+        rows = {place: evaluate(model, "dehoi", place, **how).predictions for place in testbeds}
+        return {
+            name: {row["id"]: row["correct"] for row in rows[place] if row["task"] == variant}
+            for name, (place, variant) in measures.items()
+        }
 
-    def scored(arm: str, seed: int) -> list[list[float]]:
-        keys = [*ARMS[arm], f"train.seed={seed}", *(settings or [])]
-        marks = run(out / f"{arm.lower().replace(' ', '-')}-{seed}", "motion", keys, rest, score)
-        return [[*marks[variant].values()] for variant in VARIANTS]
+    def scored(arm: str, seed: int) -> Marks:
+        """Each clip's marks are those of the run that left its fold out."""
+        keys, marks = [*ARMS[arm], f"train.seed={seed}", *(settings or [])], []
+        for fold in range(folds):
+            folder = out / f"{arm.lower().replace(' ', '-')}-seed-{seed}-fold-{fold}"
+            rest = [clip for clip in clips if fold_of[clip.id] != fold]
+            marks.append(run(folder, "motion", keys, rest, score))
+        return {m: {c: marks[fold_of[c]][m][c] for c in marks[0][m]} for m in measures}
 
+    runs = {arm: [scored(arm, seed) for seed in range(seeds)] for arm in ARMS}
+    report(out, "\n".join(masking_table(runs, place) for place in testbeds))
+
+
+def masking_table(runs: dict[str, list[Marks]], testbed: Path) -> str:
     # Each is [variants, seeds, clips].
-    right = {arm: np.stack([scored(arm, seed) for seed in range(seeds)], axis=1) for arm in ARMS}
+    right = {
+        arm: np.array([[[*marks[f"{testbed}/{v}"].values()] for marks in own] for v in VARIANTS])
+        for arm, own in runs.items()
+    }
     rows = [[arm, *(f"{100 * each.mean():.1f}" for each in own)] for arm, own in right.items()]
     for ours, theirs in (("Hand-object", NONE), ("Random", NONE), ("Hand-object", "Random")):
         leads = 1.0 * right[ours] - right[theirs]
         rows.append([f"{ours} over {theirs.lower()}", *map(lead, leads)])
-    report(out, ["Arm", *VARIANTS.values()], rows)
+    return markdown([f"{testbed.name} ({right[NONE].shape[-1]} clips)", *VARIANTS.values()], rows)
 
 
 def group_of(clip: Clip) -> str:
@@ -175,8 +195,8 @@ def lead(differences: np.ndarray, draws: int = 10_000) -> str:
     return f"{100 * differences.mean():+.1f} [{low:+.1f}, {high:+.1f}]"
 
 
-def report(out: Path, header: list[str], rows: list[list[str]]) -> None:
-    write_text(out / "study.md", text := markdown(header, rows))
+def report(out: Path, text: str) -> None:
+    write_text(out / "study.md", text)
     print(text)
 
 

@@ -20,6 +20,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import hoi_model
+from benchmarks.harness import markdown
 from hoi_core.files import write_json, write_text
 from hoi_data import World, write_world
 from hoi_eval import evaluate
@@ -95,9 +96,8 @@ def tables(scores: Scores) -> str:
         return f"{values.mean():{sign}.1f} ± {margin(values):.1f}"
 
     def table(title: str, columns: list[str], rows: dict[str, list[str]]) -> str:
-        lines = [["Arm", *columns], ["---"] + ["---:"] * len(columns)]
-        lines += [[arm, *cells] for arm, cells in rows.items()]
-        return f"**{title} (synthetic)**\n\n" + "".join(f"| {' | '.join(r)} |\n" for r in lines)
+        body = markdown(["Arm", *columns], [[arm, *cells] for arm, cells in rows.items()])
+        return f"**{title} (synthetic)**\n\n{body}"
 
     measures = list(product(KINDS, (1, 5)))
     parts = [
