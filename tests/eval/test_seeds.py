@@ -8,7 +8,8 @@ import pytest
 from scipy.stats import t
 
 from eval.models import Arbitrary
-from hoi_eval import Results, Score, summarise, write_report
+from hoi_core.run_folder import RunFolder
+from hoi_eval import Results, Score, evaluate_sweep, summarise, write_report
 from hoi_eval.report.seeds import SeedMean
 
 
@@ -114,3 +115,16 @@ def test_a_sweep_is_scored_and_reported_whole(hoi, world, monkeypatch):
     assert rows[0]["label"] == "mask.ratio=0 (2 seeds, synthetic)"
     assert rows[2]["cells"]["top1"]["value"] == pytest.approx(np.mean(tops[2:]) - np.mean(tops[:2]))
     assert [hoi(*arguments, "--out", "out").returncode for _ in range(2)] == [0, 1]
+
+
+def test_a_sweep_names_the_runs_that_stopped_before_another_seed(world, tmp_path, caplog):
+    from hoi_train.config import load_config, to_yaml
+
+    for name, ratio, seed, step in [("cut", 0, 0, 3), ("whole", 0, 1, 9), ("apart", 0.5, 0, 1)]:
+        (run := RunFolder(tmp_path / "sweep" / name)).checkpoint_folder.mkdir(parents=True)
+        run.checkpoint(step).touch()
+        run.record_file.write_text("{}")
+        config = load_config("tiny", [f"mask.ratio={ratio}", f"train.seed={seed}"])
+        run.config_file.write_text(to_yaml(config))
+    evaluate_sweep(lambda run: Arbitrary(str(run)), tmp_path / "sweep", "clips", world)
+    assert "average them: cut. Resume" in caplog.text

@@ -13,6 +13,7 @@ from hoi_core.errors import InputError
 from hoi_core.files import StrPath
 from hoi_core.progress import track
 from hoi_core.run_folder import RunFolder
+from hoi_eval.ablations import seed_and_arm
 from hoi_eval.evaluation import evaluate_suites
 from hoi_eval.planning import ALL
 from hoi_eval.results import FILES, Results, results_folder
@@ -45,6 +46,12 @@ def evaluate_sweep(
     begun = (path for path in sorted(folder.iterdir()) if RunFolder.of(path))
     if unsaved := [path.name for path in begun if path not in runs]:
         log.warning("Left out, as they have no checkpoint yet: %s.", ", ".join(unsaved))
+    if behind := _behind(runs):
+        log.warning(
+            "These trained for fewer steps than another seed, and a report will still average "
+            "them: %s. Resume any that did not stop early by design.",
+            ", ".join(behind),
+        )
     ranks = Ranks.join() if options.get("shard", True) else Ranks()
     owned = [f"{escape(run.name)}/{name}" for run in runs for name in FILES]
     with ranks.main_enters(results_folder(out, [*FILES, *owned]) if out else nullcontext()):
@@ -57,3 +64,11 @@ def evaluate_sweep(
         for name, results in scored.items() if out else ():
             results.save(Path(out or "", name))
     return scored
+
+
+def _behind(runs: Sequence[Path]) -> list[str]:
+    """The names of those with fewer steps than a run that differs only in its seed."""
+    steps = {run: max(RunFolder(run).checkpoints()) for run in runs}
+    arms = {run: seed_and_arm(run)[1] or run for run in runs}
+    most = {arms[run]: steps[run] for run in sorted(runs, key=steps.__getitem__)}
+    return [run.name for run in runs if steps[run] < most[arms[run]]]
