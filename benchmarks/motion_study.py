@@ -1,7 +1,7 @@
 """A recipe on recordings or labs that it has not seen, and the paper's claim on real video.
 
     uv run python -m benchmarks.motion_study held-out CLIPS --out OUT
-    uv run python -m benchmarks.motion_study masking CLIPS TESTBED... --out OUT
+    uv run python -m benchmarks.motion_study masking CLIPS TESTBED --out OUT
 
 Every run is scored at its last step, so the clips that are scored choose nothing. A rerun
 continues, and all runs share the frozen towers' features through the cache.
@@ -82,54 +82,32 @@ def held_out(
 
 
 @app.command()
-def masking(
-    data: Path,
-    testbeds: list[Path],
-    out: Out,
-    folds: Annotated[int, typer.Option(min=2, help="The groups are dealt into this many.")] = 2,
-    seeds: int = 3,
-    settings: Settings = None,
-) -> None:
-    """Train each arm without each fold. Name the verb, given the noun, in testbeds of `data`."""
-    clips = read_manifest(data)
-    groups = sorted({*map(group_of, clips)})
-    fold_of = {clip.id: groups.index(group_of(clip)) % folds for clip in clips}
-    measures = {
-        f"{place}/{variant}": (place, variant) for place in testbeds for variant in VARIANTS
-    }
+def masking(data: Path, testbed: Path, out: Out, seeds: int = 3, settings: Settings = None) -> None:
+    """Train each arm on the groups that the testbed lacks. In it, name the verb, given the noun."""
+    clips, scored = read_manifest(data), {c.id for c in read_manifest(testbed / f"{ORIGINAL}.csv")}
+    left_out = {group_of(clip) for clip in clips if clip.id in scored}
+    rest = [clip for clip in clips if group_of(clip) not in left_out]
+    if not left_out or not rest:
+        raise typer.BadParameter("Build the testbed from some of the data's groups, and not all.")
 
     def score(model: HOIModel, precision: str) -> Marks:
         how = {"frames": model.num_frames, "precision": precision, "cache": False}
-        rows = {place: evaluate(model, "dehoi", place, **how).predictions for place in testbeds}
-        return {
-            name: {row["id"]: row["correct"] for row in rows[place] if row["task"] == variant}
-            for name, (place, variant) in measures.items()
-        }
+        rows = evaluate(model, "dehoi", testbed, **how).predictions
+        return {v: {r["id"]: r["correct"] for r in rows if r["task"] == v} for v in VARIANTS}
 
-    def scored(arm: str, seed: int) -> Marks:
-        """Each clip's marks are those of the run that left its fold out."""
-        keys, marks = [*ARMS[arm], f"train.seed={seed}", *(settings or [])], []
-        for fold in range(folds):
-            folder = out / f"{arm.lower().replace(' ', '-')}-seed-{seed}-fold-{fold}"
-            rest = [clip for clip in clips if fold_of[clip.id] != fold]
-            marks.append(run(folder, "motion", keys, rest, score))
-        return {m: {c: marks[fold_of[c]][m][c] for c in marks[0][m]} for m in measures}
+    def marks(arm: str, seed: int) -> list[list[float]]:
+        folder = out / f"{arm.lower().replace(' ', '-')}-seed-{seed}"
+        keys = [*ARMS[arm], f"train.seed={seed}", *(settings or [])]
+        found = run(folder, "motion", keys, rest, score)
+        return [[*found[variant].values()] for variant in VARIANTS]
 
-    runs = {arm: [scored(arm, seed) for seed in range(seeds)] for arm in ARMS}
-    report(out, "\n".join(masking_table(runs, place) for place in testbeds))
-
-
-def masking_table(runs: dict[str, list[Marks]], testbed: Path) -> str:
     # Each is [variants, seeds, clips].
-    right = {
-        arm: np.array([[[*marks[f"{testbed}/{v}"].values()] for marks in own] for v in VARIANTS])
-        for arm, own in runs.items()
-    }
+    right = {arm: np.stack([marks(arm, seed) for seed in range(seeds)], axis=1) for arm in ARMS}
     rows = [[arm, *(f"{100 * each.mean():.1f}" for each in own)] for arm, own in right.items()]
     for ours, theirs in (("Hand-object", NONE), ("Random", NONE), ("Hand-object", "Random")):
         leads = 1.0 * right[ours] - right[theirs]
         rows.append([f"{ours} over {theirs.lower()}", *map(lead, leads)])
-    return markdown([f"{testbed.name} ({right[NONE].shape[-1]} clips)", *VARIANTS.values()], rows)
+    report(out, markdown([f"Top-1 of {len(scored)} clips", *VARIANTS.values()], rows))
 
 
 def group_of(clip: Clip) -> str:

@@ -248,7 +248,7 @@ def test_the_study_never_trains_on_what_it_scores(vjepa, manifest, tmp_path, mon
     clips = [replace(c, group="ab"[i % 2]) for i, c in enumerate(read_manifest(manifest))]
     write_manifest(data := tmp_path / "clips.csv", clips)
     for variant in motion_study.VARIANTS:
-        write_manifest(tmp_path / "testbed" / f"{variant}.csv", clips)
+        write_manifest(tmp_path / "testbed" / f"{variant}.csv", clips[3::2])  # One was dropped.
     trained = []
 
     def noting(*args, data, **keys):
@@ -258,28 +258,10 @@ def test_the_study_never_trains_on_what_it_scores(vjepa, manifest, tmp_path, mon
     monkeypatch.setattr(motion_study, "train", noting)
     keys = [f"model.base={vjepa}", "model.image_size=16", "train.max_steps=2", "data.workers=0"]
     motion_study.held_out(data, tmp_path / "held", settings=keys, chosen_on=["a"])
-    motion_study.masking(data, [tmp_path / "testbed"], tmp_path / "masks", seeds=1, settings=keys)
-    assert trained == [{"b"}, {"a"}] * 4
+    motion_study.masking(data, tmp_path / "testbed", tmp_path / "masks", seeds=1, settings=keys)
+    assert trained == [{"b"}] + [{"a"}] * 4
     assert "The rest (4)" in (tmp_path / "held/study.md").read_text()
     assert "Hand-object over no masking" in (tmp_path / "masks/study.md").read_text()
-
-
-def test_the_masking_study_takes_a_clips_mark_from_the_run_that_left_it_out(
-    manifest, tmp_path, monkeypatch
-):
-    clips = [replace(c, group="abc"[i % 3]) for i, c in enumerate(read_manifest(manifest))]
-    write_manifest(data := tmp_path / "clips.csv", clips)
-
-    def right_only_where_untrained(folder, config, keys, trained, score):
-        ids = {clip.id for clip in trained}
-        marks = {clip.id: clip.id not in ids for clip in clips[1:]}  # The build dropped one.
-        return {f"{tmp_path}/{variant}": marks for variant in motion_study.VARIANTS}
-
-    monkeypatch.setattr(motion_study, "run", right_only_where_untrained)
-    motion_study.masking(data, [tmp_path], tmp_path)
-    table = (tmp_path / "study.md").read_text()
-    assert "(7 clips)" in table
-    assert "| Hand-object | 100.0 | 100.0 | 100.0 | 100.0 |" in table
 
 
 def test_a_leads_interval_covers_both_seeds_and_clips():
