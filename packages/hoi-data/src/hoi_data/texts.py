@@ -10,6 +10,7 @@ from typing import NamedTuple
 from hoi_core.errors import InputError
 from hoi_core.files import StrPath, normalised, parse_json, read_text
 from hoi_data.annotations.reading import label_rows
+from hoi_data.clips import Clip
 from hoi_data.tables import (
     DELIMITERS,
     JSON_LINES,
@@ -21,7 +22,7 @@ from hoi_data.tables import (
 )
 from hoi_data.tables.reading import is_total
 
-__all__ = ["Candidate", "distinct", "is_idle", "read_steps", "read_texts"]
+__all__ = ["Candidate", "distinct", "is_idle", "opposite_of", "read_steps", "read_texts"]
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +69,12 @@ def distinct(candidates: Iterable[Candidate]) -> list[Candidate]:
 def is_idle(text: str) -> bool:
     """Whether a segment with this text says that nothing happens, and so is no action."""
     return normalised(text).strip("<>[]()_").casefold() in IDLE
+
+
+def opposite_of(clip: Clip) -> str:
+    """The text of the same action backwards. Empty if there is none, or it is the clip's own."""
+    text = normalised(str(clip.extra.get("opposite") or ""))
+    return "" if text.casefold() == clip.text.casefold() else text
 
 
 def _listed(path: Path) -> Iterable[Candidate]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from hoi_core.hashing import hash_of
 from hoi_core.identity import content_digest, footage_digest
 from hoi_data import Clip
-from hoi_eval.motion import opposite_of
+from hoi_data.texts import opposite_of
 from hoi_eval.suites.base import Suite
 
 READ_WHOLE_BYTES = 2**28

@@ -7,8 +7,6 @@ from typing import cast
 
 from torch import Tensor
 
-from hoi_core.files import normalised
-from hoi_data import Clip
 from hoi_eval.choices import Outcome, Question, accuracy
 from hoi_eval.scores import Score
 from hoi_infer.runner import Span
@@ -62,12 +60,6 @@ def controlled(questions: Sequence[Question], among: int = 1) -> dict[str, list[
         tasks["reversed"].append(replace(question, query=Reversed(*place)))
         tasks["still"].append(replace(question, query=Still(*place, among)))
     return tasks
-
-
-def opposite_of(clip: Clip) -> str:
-    """The text of the same action backwards. Empty if there is none, or it is the clip's own."""
-    text = normalised(str(clip.extra.get("opposite") or ""))
-    return "" if text.casefold() == clip.text.casefold() else text
 
 
 def direction_questions(

@@ -19,6 +19,7 @@ SETTINGS = (
     *("train.schedule", "train.warmup_steps", "train.weight_decay", "train.clip_gradient"),
     *("data.hard_negatives", "data.max_objects", "data.max_nouns", "data.max_cue_gap"),
     *("data.box_", "data.world_", "data.crop_scale", "data.flip", "data.jitter"),
+    "data.time_reversal",
 )
 """How the config keys begin that change what a step learns."""
 NOT_THE_USERS = ("builtins", "torch", "hoi_data", "hoi_encoder", "hoi_mask", "hoi_model")

@@ -52,6 +52,8 @@ class DataOptions:
     """The chance of a horizontal flip, for a clip whose labels name no side."""
     jitter: bool = False
     """Whether each frame is drawn from anywhere in its segment of the clip."""
+    time_reversal: bool = False
+    """Whether a clip that has an `opposite` also trains backwards, under that text."""
 
     def __post_init__(self) -> None:
         _at_least(1, "data", self, "max_objects", "max_nouns", "world_clips")

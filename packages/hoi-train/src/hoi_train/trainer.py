@@ -11,7 +11,7 @@ from torch.profiler import record_function
 from hoi_core.distributed import Ranks
 from hoi_core.errors import InputError
 from hoi_data.provenance.history import MAX_RANKED_TEXTS
-from hoi_data.training import Sampling, TrainingSet, box_advice
+from hoi_data.training import Sampling, TrainingSet, box_advice, with_reversed_clips
 from hoi_model import HOIModel
 from hoi_model.training import Objective, adopt, build, cache_texts
 from hoi_train.batches import Batches, StepData
@@ -35,6 +35,7 @@ class Trainer:
         self, config: Config, data: TrainingSet, ranks: Ranks, own: Parts | None = None
     ) -> None:
         own = own or Parts()
+        data = with_reversed_clips(data) if config.data.time_reversal else data
         self.config, self.options, self.data, self.ranks = config, config.train, data, ranks
         with ranks.main_first():
             torch.manual_seed(self.options.seed)  # Every rank draws the same new weights.

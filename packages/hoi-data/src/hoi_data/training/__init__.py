@@ -9,6 +9,7 @@ from hoi_data.training.labels import Labels
 from hoi_data.training.manifests import ManifestSet
 from hoi_data.training.opening import open_training_set
 from hoi_data.training.preparing import prepare, prepare_data
+from hoi_data.training.reversal import with_reversed_clips
 
 __all__ = [
     "Augmentation",
@@ -28,4 +29,5 @@ __all__ = [
     "open_training_set",
     "prepare",
     "prepare_data",
+    "with_reversed_clips",
 ]

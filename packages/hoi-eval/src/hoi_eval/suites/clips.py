@@ -9,7 +9,7 @@ import numpy as np
 
 from hoi_core.errors import InputError
 from hoi_data import read_manifest, testbeds
-from hoi_data.texts import Candidate, distinct
+from hoi_data.texts import Candidate, distinct, opposite_of
 from hoi_eval.choices import (
     Outcome,
     Question,
@@ -25,7 +25,6 @@ from hoi_eval.motion import (
     controlled,
     direction_accuracy,
     direction_questions,
-    opposite_of,
 )
 from hoi_eval.scorer import Scorer
 from hoi_eval.scores import MEAN_CLASS, Score, SuiteResult, require_some, summarise
