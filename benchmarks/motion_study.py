@@ -1,7 +1,7 @@
 """A recipe on recordings or labs that it has not seen, and the paper's claim on real video.
 
     uv run python -m benchmarks.motion_study held-out CLIPS --out OUT
-    uv run python -m benchmarks.motion_study masking CLIPS TESTBED --out OUT
+    uv run python -m benchmarks.motion_study masking CLIPS TESTBED... --out OUT
 
 Every run is scored at its last step, so the clips that are scored choose nothing. A rerun
 continues, and all runs share the frozen towers' features through the cache.
@@ -82,24 +82,20 @@ def held_out(
 
 
 @app.command()
-def masking(data: Path, testbed: Path, out: Out, seeds: int = 3, settings: Settings = None) -> None:
-    """Train each arm on the groups that the testbed lacks. In it, name the verb, given the noun."""
-    clips, scored = read_manifest(data), {c.id for c in read_manifest(testbed / f"{ORIGINAL}.csv")}
-    left_out = {group_of(clip) for clip in clips if clip.id in scored}
-    rest = [clip for clip in clips if group_of(clip) not in left_out]
-    if not left_out or not rest:
-        raise typer.BadParameter("Build the testbed from some of the data's groups, and not all.")
-
-    def score(model: HOIModel, precision: str) -> Marks:
-        how = {"frames": model.num_frames, "precision": precision, "cache": False}
-        rows = evaluate(model, "dehoi", testbed, **how).predictions
-        return {v: {r["id"]: r["correct"] for r in rows if r["task"] == v} for v in VARIANTS}
+def masking(
+    data: Path, testbeds: list[Path], out: Out, seeds: int = 3, settings: Settings = None
+) -> None:
+    """For each testbed, train on the groups that it lacks. In it, name the verb, given the noun."""
+    if len({testbed.name for testbed in testbeds}) < len(testbeds):
+        raise typer.BadParameter("Give the testbeds' folders different names.")
+    clips = read_manifest(data)
+    rest = {testbed: outside(testbed, clips) for testbed in testbeds}
 
     def marks(arm: str, seed: int) -> list[list[float]]:
-        folder = out / f"{arm.lower().replace(' ', '-')}-seed-{seed}"
+        name = f"{arm.lower().replace(' ', '-')}-seed-{seed}"
         keys = [*ARMS[arm], f"train.seed={seed}", *(settings or [])]
-        found = run(folder, "motion", keys, rest, score)
-        return [[*found[variant].values()] for variant in VARIANTS]
+        found = [run(out / t.name / name, "motion", keys, rest[t], isolating(t)) for t in testbeds]
+        return [[mark for own in found for mark in own[variant].values()] for variant in VARIANTS]
 
     # Each is [variants, seeds, clips].
     right = {arm: np.stack([marks(arm, seed) for seed in range(seeds)], axis=1) for arm in ARMS}
@@ -107,7 +103,17 @@ def masking(data: Path, testbed: Path, out: Out, seeds: int = 3, settings: Setti
     for ours, theirs in (("Hand-object", NONE), ("Random", NONE), ("Hand-object", "Random")):
         leads = 1.0 * right[ours] - right[theirs]
         rows.append([f"{ours} over {theirs.lower()}", *map(lead, leads)])
-    report(out, markdown([f"Top-1 of {len(scored)} clips", *VARIANTS.values()], rows))
+    report(out, markdown([f"Top-1 of {right[NONE].shape[-1]} clips", *VARIANTS.values()], rows))
+
+
+def outside(testbed: Path, clips: Sequence[Clip]) -> list[Clip]:
+    """The clips of the groups that have none in the testbed."""
+    scored = {clip.id for clip in read_manifest(testbed / f"{ORIGINAL}.csv")}
+    left_out = {group_of(clip) for clip in clips if clip.id in scored}
+    rest = [clip for clip in clips if group_of(clip) not in left_out]
+    if not left_out or not rest:
+        raise typer.BadParameter(f"Build {testbed} from some of the data's groups, and not all.")
+    return rest
 
 
 def group_of(clip: Clip) -> str:
@@ -152,6 +158,15 @@ def ranking(test: Path, clips: Sequence[Clip]) -> Scorer:
             r["id"]: r["correct"] for r in nearby if r["task"] == "clips"
         }
         return {name: own for name, own in (marks | {"Direction": direction}).items() if own}
+
+    return score
+
+
+def isolating(testbed: Path) -> Scorer:
+    def score(model: HOIModel, precision: str) -> Marks:
+        how = {"frames": model.num_frames, "precision": precision, "cache": False}
+        rows = evaluate(model, "dehoi", testbed, **how).predictions
+        return {v: {r["id"]: r["correct"] for r in rows if r["task"] == v} for v in VARIANTS}
 
     return score
 

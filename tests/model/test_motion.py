@@ -247,8 +247,10 @@ def test_it_exports_to_onnx(config, tmp_path):
 def test_the_study_never_trains_on_what_it_scores(vjepa, manifest, tmp_path, monkeypatch):
     clips = [replace(c, group="ab"[i % 2]) for i, c in enumerate(read_manifest(manifest))]
     write_manifest(data := tmp_path / "clips.csv", clips)
-    for variant in motion_study.VARIANTS:
-        write_manifest(tmp_path / "testbed" / f"{variant}.csv", clips[3::2])  # One was dropped.
+    testbeds = {tmp_path / "a": clips[::2], tmp_path / "b": clips[3::2]}  # One clip was dropped.
+    for testbed, listed in testbeds.items():
+        for variant in motion_study.VARIANTS:
+            write_manifest(testbed / f"{variant}.csv", listed)
     trained = []
 
     def noting(*args, data, **keys):
@@ -258,10 +260,10 @@ def test_the_study_never_trains_on_what_it_scores(vjepa, manifest, tmp_path, mon
     monkeypatch.setattr(motion_study, "train", noting)
     keys = [f"model.base={vjepa}", "model.image_size=16", "train.max_steps=2", "data.workers=0"]
     motion_study.held_out(data, tmp_path / "held", settings=keys, chosen_on=["a"])
-    motion_study.masking(data, tmp_path / "testbed", tmp_path / "masks", seeds=1, settings=keys)
-    assert trained == [{"b"}] + [{"a"}] * 4
+    motion_study.masking(data, [*testbeds], tmp_path / "masks", seeds=1, settings=keys)
+    assert trained == [{"b"}, {"a"}] * 4
     assert "The rest (4)" in (tmp_path / "held/study.md").read_text()
-    assert "Hand-object over no masking" in (tmp_path / "masks/study.md").read_text()
+    assert "Top-1 of 7 clips" in (tmp_path / "masks/study.md").read_text()
 
 
 def test_a_leads_interval_covers_both_seeds_and_clips():
