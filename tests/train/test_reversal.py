@@ -11,8 +11,7 @@ from hoi_core.run_folder import RunFolder
 from hoi_data import read_manifest, write_manifest
 from hoi_data.provenance.history import run_texts
 from hoi_data.training import Augmentation, Sampling, as_training_set, with_reversed_clips
-from hoi_train import load_config, train
-from hoi_train.legacy import with_earlier_recipe
+from hoi_train import train
 from train import small
 
 SAMPLING = Sampling(size=32)
@@ -74,9 +73,3 @@ def test_a_run_trains_on_them_when_asked(clips, tmp_path, switch, count):
     run = train(small.config(*keys), tmp_path / "run", data=data).run
     assert RunFolder(run).record()["clips"] == count
     assert ("put cup" in run_texts(run)) == (count == 6)
-
-
-def test_a_motion_run_that_began_without_them_goes_on_without():
-    now, earlier = load_config("motion"), load_config("motion", ["data.time_reversal=false"])
-    assert with_earlier_recipe(now, now).data.time_reversal
-    assert with_earlier_recipe(now, earlier) == earlier

@@ -1,7 +1,6 @@
 """Runs that earlier releases began."""
 
 from copy import deepcopy
-from dataclasses import replace
 from functools import reduce
 
 from hoi_train.config import load_config
@@ -9,9 +8,7 @@ from hoi_train.schema import Config, flatten
 
 
 def with_earlier_recipe(config: Config, stored: Config) -> Config:
-    """Two recipes have changed. A run that began under their names goes on as it began."""
-    if config.name == "motion" and not stored.data.time_reversal:
-        return replace(config, data=replace(config.data, time_reversal=False))
+    """`siglip` has changed twice. A run that began under that name goes on as it began."""
     if config.model.train_blocks != 0 or not config.model.new_decoder.pointers:
         return config
     if stored.model.train_blocks is None and not stored.model.new_decoder.pointers:

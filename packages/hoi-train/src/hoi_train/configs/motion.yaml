@@ -23,7 +23,6 @@ loss:
   pointing: 1.0
 data:
   hard_negatives: false # The action loss already ranks every text.
-  time_reversal: true
 train:
   epochs: 12
   min_epoch_steps: 10
