@@ -263,6 +263,7 @@ def test_the_study_never_trains_on_what_it_scores(vjepa, manifest, tmp_path, mon
     motion_study.masking(data, [*testbeds], tmp_path / "masks", seeds=1, settings=keys)
     assert trained == [{"b"}, {"a"}] * 4
     assert "The rest (4)" in (tmp_path / "held/study.md").read_text()
+    assert "Hand-object over no masking" in (tmp_path / "masks/study.md").read_text()
     assert "Top-1 of 7 clips" in (tmp_path / "masks/study.md").read_text()
 
 
